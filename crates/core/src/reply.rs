@@ -1,0 +1,130 @@
+//! What a turn produces.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Call, Cancel, Error, Turn};
+
+/// Anything that can take a turn: the floor, or a model behind another server.
+pub trait Responder: Send + Sync {
+    /// Blocks until the reply is whole. Its text is also passed to `on_text`, piece by piece, as it is written.
+    fn respond(&self, turn: &Turn, cancel: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Reply, Error>;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub text: String,
+    pub calls: Vec<Call>,
+    pub finish: Finish,
+    pub usage: Usage,
+    /// How the reply came about. Servers other than groundfloor give none.
+    pub report: Option<Report>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finish {
+    Stop,
+    ToolCalls,
+    /// The token cap or the window ended the reply. A call that was cut short is not returned.
+    Length,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub prompt_tokens: usize,
+    /// The part of `prompt_tokens` that was not read again.
+    pub cached_tokens: usize,
+    pub completion_tokens: usize,
+}
+
+/// The `groundfloor` object of a reply.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub tier: String,
+    pub strategy: Strategy,
+    pub decision: Decision,
+    /// The tools that the model could choose from, likeliest first.
+    pub considered: Vec<String>,
+    /// Optional arguments that the model wrote and nobody asked for, as `tool.argument`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<String>,
+    /// Required arguments that the reply asks the user for, as `tool.argument`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<String>,
+    /// Anything that was loosened, shortened or skipped on the way.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    pub work: Work,
+    pub timings: Timings,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Call,
+    #[default]
+    Answer,
+    Ask,
+    Refuse,
+    Confirm,
+}
+
+/// How a turn with tools is put to the model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Strategy {
+    /// Fit, choose, fill, ground and decide.
+    #[default]
+    Grounded,
+    /// A baseline: one guided generation, with every schema in the prompt.
+    Full,
+    /// A baseline: one guided generation, with only names and one-line descriptions in the prompt.
+    Compact,
+    /// The model's own template and free decoding.
+    Native,
+}
+
+impl Strategy {
+    pub const ALL: [Self; 4] = [Self::Grounded, Self::Full, Self::Compact, Self::Native];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Grounded => "grounded",
+            Self::Full => "full",
+            Self::Compact => "compact",
+            Self::Native => "native",
+        }
+    }
+}
+
+/// What the model did, over every step of a turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Work {
+    pub generations: usize,
+    /// Tokens pushed through the model, prompts and output together.
+    pub tokens: usize,
+    /// Forward passes. One pass can take many tokens.
+    pub passes: usize,
+}
+
+impl std::ops::AddAssign for Work {
+    fn add_assign(&mut self, other: Self) {
+        self.generations += other.generations;
+        self.tokens += other.tokens;
+        self.passes += other.passes;
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Timings {
+    pub queue_ms: f64,
+    pub fit_ms: f64,
+    pub choose_ms: f64,
+    pub fill_ms: f64,
+    pub decide_ms: f64,
+    pub answer_ms: f64,
+    pub total_ms: f64,
+}

@@ -1,0 +1,115 @@
+//! The one request type. Every API is translated to it at the edge.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// One request for the assistant's next message.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Turn {
+    pub messages: Vec<Message>,
+    pub tools: Vec<Tool>,
+    pub tool_choice: ToolChoice,
+    /// Whether a reply may hold more than one call.
+    pub parallel_calls: bool,
+    pub format: Format,
+    pub sampling: Sampling,
+    /// A cap on the tokens of the reply. Without one, the window is the cap.
+    pub max_tokens: Option<usize>,
+    /// Text that ends a plain answer and is left out of it.
+    pub stop: Vec<String>,
+}
+
+impl Turn {
+    pub fn new(messages: Vec<Message>, tools: Vec<Tool>) -> Self {
+        Self {
+            messages,
+            tools,
+            tool_choice: ToolChoice::Auto,
+            parallel_calls: true,
+            format: Format::Text,
+            sampling: Sampling::default(),
+            max_tokens: None,
+            stop: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    System(String),
+    User(String),
+    Assistant { text: String, calls: Vec<Call> },
+    ToolResult { call_id: String, text: String },
+}
+
+impl Message {
+    pub fn text(&self) -> &str {
+        match self {
+            Self::System(text) | Self::User(text) | Self::Assistant { text, .. } | Self::ToolResult { text, .. } => text,
+        }
+    }
+
+    pub fn calls(&self) -> &[Call] {
+        match self {
+            Self::Assistant { calls, .. } => calls,
+            _ => &[],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    /// JSON text. Clients and other servers may send text that does not parse.
+    pub arguments: String,
+}
+
+impl Call {
+    /// A call with a fresh id of nine letters and digits, which every upstream API accepts.
+    pub fn new(name: impl Into<String>, arguments: impl Into<String>) -> Self {
+        let id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
+        Self { id, name: name.into(), arguments: arguments.into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    /// The client's JSON Schema, untouched and in its own key order.
+    pub parameters: Value,
+    /// The client wants an error, rather than a looser check, for a schema that cannot be enforced.
+    pub strict: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ToolChoice {
+    Auto,
+    None,
+    Required,
+    Named(String),
+    /// Only these tools may be called; with `required`, one of them must be.
+    Allowed { names: Vec<String>, required: bool },
+}
+
+/// The shape of an answer that is not a call.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Format {
+    Text,
+    JsonObject,
+    JsonSchema { schema: Value, strict: bool },
+}
+
+/// How the words of an answer are drawn. The default always takes the likeliest token.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sampling {
+    pub temperature: f32,
+    pub top_p: Option<f32>,
+    pub top_k: Option<usize>,
+    pub seed: Option<u64>,
+    pub frequency_penalty: f32,
+    pub presence_penalty: f32,
+    /// Token ids of the serving model, each with an amount added to its logit.
+    pub logit_bias: Vec<(u32, f32)>,
+}

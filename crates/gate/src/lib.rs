@@ -1,0 +1,1 @@
+//! Cases, scoring and reports.

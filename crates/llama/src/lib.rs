@@ -1,0 +1,1 @@
+//! The embedded backend: llama.cpp under our own decode loop.

@@ -1,0 +1,1 @@
+//! Model presets, downloads, safetensors import and the store.

@@ -1,0 +1,1 @@
+//! Models behind another server's API.

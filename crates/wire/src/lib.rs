@@ -1,0 +1,1 @@
+//! API wire formats, to and from turns and replies.
