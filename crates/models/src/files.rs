@@ -1,0 +1,44 @@
+//! Small file chores that the store, the hub and the importer share.
+
+use std::path::Path;
+use std::{fs, io};
+
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use crate::error::{AtPath, Error, Result};
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_slice(&fs::read(path).at(path)?).map_err(|error| Error::damaged(path, error))
+}
+
+pub fn read_json_if_present<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    path.exists().then(|| read_json(path)).transpose()
+}
+
+/// Removes a file or a whole folder, and says whether there was one.
+pub fn remove(path: &Path) -> Result<bool> {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        outcome => outcome.map(|()| true).at(path),
+    }
+}
+
+pub fn create_parent(path: &Path) -> Result<()> {
+    path.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).at(parent))
+}
+
+/// Whether a name from outside stays below the folder or URL that it is joined to, on every platform.
+pub fn is_plain_name(name: &str) -> bool {
+    let is_plain_char = |c: char| c.is_ascii_alphanumeric() || "-_.+".contains(c);
+    !name.is_empty() && !name.starts_with('.') && name.chars().all(is_plain_char)
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A digest short enough for a file name.
+pub fn short_digest(text: &str) -> String {
+    hex(&Sha256::digest(text)[..8])
+}

@@ -1,0 +1,132 @@
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::entry::Entry;
+use crate::error::{AtPath, Error, Result};
+use crate::pull::{Pull, Pulled};
+use crate::spec::Spec;
+use crate::{Hub, Progress, gguf, import};
+
+/// A model that is ready to load.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Model {
+    pub name: String,
+    /// Its GGUF file.
+    pub path: PathBuf,
+}
+
+/// A model that the store holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stored {
+    /// What to give to [`Store::fetch`] or [`Store::remove`] for this model.
+    pub spec: String,
+    /// The repository, hub file or folder that the weights came from.
+    pub origin: String,
+    pub path: PathBuf,
+    pub bytes: u64,
+}
+
+/// The folder where models are kept. Any number of processes may share one.
+#[derive(Clone, Debug)]
+pub struct Store {
+    home: PathBuf,
+    hub: Hub,
+}
+
+impl Store {
+    /// The store in `GROUNDFLOOR_HOME`, else in the platform's data folder.
+    pub fn open() -> Result<Self> {
+        let chosen = env::var_os("GROUNDFLOOR_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+        let home = chosen.or_else(|| Some(dirs::data_local_dir()?.join("groundfloor"))).ok_or(Error::NoHome)?;
+        Ok(Self::at(std::path::absolute(&home).at(&home)?))
+    }
+
+    /// The store in `home`, which is created when first written to.
+    pub fn at(home: impl Into<PathBuf>) -> Self {
+        Self { home: home.into(), hub: Hub::from_env() }
+    }
+
+    /// Downloads from `hub` rather than from the one that the environment names.
+    pub fn with_hub(self, hub: Hub) -> Self {
+        Self { hub, ..self }
+    }
+
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// Gets a model: a preset, a hub repository, a GGUF file or a folder of safetensors.
+    ///
+    /// Downloads and imports only what is missing. This blocks, so async code must call it on a blocking thread.
+    pub fn fetch(&self, spec: &str, progress: &mut dyn FnMut(Progress)) -> Result<Model> {
+        let spec = Spec::parse(spec)?;
+        if let Some(model) = self.lookup(&spec)? {
+            return Ok(model);
+        }
+        let entry = self.entry(&spec.id());
+        let _lock = entry.lock(progress)?;
+        // Whoever held the lock may have fetched it.
+        if let Some(model) = self.lookup(&spec)? {
+            return Ok(model);
+        }
+        // Taken first, so that a folder which changes during its import is imported again.
+        let stamp = stamp(&spec)?;
+        fs::create_dir_all(&entry.staging).at(&entry.staging)?;
+        let pulled = Pull { hub: &self.hub, staging: &entry.staging, progress }.run(&spec);
+        // Only succeeds when empty: what was downloaded before a failure is kept for the next try.
+        let Pulled { gguf, origin } = pulled.inspect_err(|_| drop(fs::remove_dir(&entry.staging)))?;
+        entry.publish(&gguf, origin, stamp)?;
+        Ok(Model { name: spec.name(), path: entry.gguf })
+    }
+
+    /// The model, if [`Self::fetch`] would have nothing to do for it.
+    pub fn find(&self, spec: &str) -> Result<Option<Model>> {
+        self.lookup(&Spec::parse(spec)?)
+    }
+
+    /// The models that are ready to load, by name.
+    pub fn list(&self) -> Result<Vec<Stored>> {
+        let stored = |entry: Entry| {
+            let manifest = entry.read().ok()??;
+            Some(Stored { spec: manifest.id, origin: manifest.origin, path: entry.gguf, bytes: manifest.bytes })
+        };
+        Ok(Entry::all(&self.home)?.into_iter().filter_map(stored).collect())
+    }
+
+    /// Deletes the store's copy of a model and any unfinished download of it; never a file or folder of the user's.
+    pub fn remove(&self, spec: &str, progress: &mut dyn FnMut(Progress)) -> Result<()> {
+        // The name as listed comes first, since the folder that a model was imported from may be gone.
+        let mut entry = self.entry(spec);
+        if !entry.has_files() {
+            entry = self.entry(&Spec::parse(spec)?.id());
+        }
+        if !entry.has_files() {
+            return Err(Error::NotStored(spec.into()));
+        }
+        let _lock = entry.lock(progress)?;
+        entry.remove()
+    }
+
+    fn lookup(&self, spec: &Spec) -> Result<Option<Model>> {
+        if let Spec::File(path) = spec {
+            gguf::check_magic(path)?;
+            return Ok(Some(Model { name: spec.name(), path: path.clone() }));
+        }
+        let entry = self.entry(&spec.id());
+        let stamp = stamp(spec)?;
+        let is_current = entry.read()?.is_some_and(|manifest| manifest.stamp == stamp);
+        Ok(is_current.then(|| Model { name: spec.name(), path: entry.gguf }))
+    }
+
+    fn entry(&self, id: &str) -> Entry {
+        Entry::new(&self.home, id)
+    }
+}
+
+fn stamp(spec: &Spec) -> Result<Option<String>> {
+    match spec {
+        Spec::Folder(folder) => import::stamp(folder).map(Some),
+        _ => Ok(None),
+    }
+}
