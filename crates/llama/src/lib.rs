@@ -1,1 +1,26 @@
 //! The embedded backend: llama.cpp under our own decode loop.
+
+mod cache;
+mod chat;
+mod decode;
+mod draft;
+mod embed;
+mod engine;
+mod grammar;
+#[cfg(own_kernel)]
+mod kernel;
+mod load;
+mod sample;
+mod score;
+mod sequence;
+mod vocab;
+
+pub use embed::SentenceModel;
+pub use engine::{Engine, EngineOptions};
+pub use load::LoadError;
+
+use groundfloor_core::Error;
+
+fn engine_error(cause: impl std::fmt::Display) -> Error {
+    Error::Backend(format!("the engine failed: {cause}"))
+}

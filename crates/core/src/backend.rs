@@ -1,0 +1,107 @@
+//! What the pipeline asks of a model. It speaks of messages, cards and calls; their spelling is the backend's.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{Call, Cancel, Error, Message, Sampling, Work};
+
+pub trait Backend: Send + Sync {
+    /// The most tokens that a prompt and its output may hold together.
+    fn window(&self) -> usize;
+
+    fn count_prompt(&self, prompt: &Prompt) -> Result<usize, Error>;
+
+    fn count_text(&self, text: &str) -> usize;
+
+    /// Continues the prompt. Only `Output::Text`, `Output::Free` and a JSON answer reach `on_text`.
+    fn generate(
+        &self,
+        generation: &Generation,
+        cancel: &Cancel,
+        on_text: &mut dyn FnMut(&str),
+    ) -> Result<Generated, Error>;
+
+    /// The log-probability of each choice as the prompt's continuation, plus its prior.
+    ///
+    /// Only scores within `margin` of the best need be exact; the others may be upper bounds.
+    fn score(&self, prompt: &Prompt, choices: &[Choice], margin: f32, cancel: &Cancel)
+    -> Result<Scored<Vec<f32>>, Error>;
+
+    /// The log-odds that the model, left alone, would start a call (or one more) at this point.
+    fn urge_to_call(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<f32>, Error>;
+}
+
+/// Turns sentences into unit vectors that lie close when their meanings do.
+pub trait Embedder: Send + Sync {
+    fn embed(&self, texts: &[&str], cancel: &Cancel) -> Result<Vec<Vec<f32>>, Error>;
+}
+
+/// A conversation, and as much of the assistant's next message as is already settled.
+#[derive(Clone, Debug, Default)]
+pub struct Prompt {
+    pub messages: Vec<Message>,
+    /// The tools in view, each `{name, description, parameters}`.
+    pub cards: Vec<Arc<Value>>,
+    /// The calls that the next message opens with.
+    pub calls: Vec<Call>,
+    pub next: Next,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Next {
+    #[default]
+    Anything,
+    /// A call is open, and its tool's name comes next.
+    Name,
+    /// A call to this tool is open, and its arguments come next.
+    Arguments(String),
+}
+
+pub struct Generation<'a> {
+    pub prompt: &'a Prompt,
+    pub output: Output<'a>,
+    pub sampling: &'a Sampling,
+    pub max_tokens: Option<usize>,
+    pub stop: &'a [String],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Output<'a> {
+    /// Words, and no call.
+    Text,
+    /// Whatever the model likes: words, calls or both.
+    Free,
+    /// JSON under this schema, as far as the backend can enforce it. The caller validates.
+    Json(&'a Value),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Generated {
+    pub text: String,
+    /// The calls found in `Output::Free`.
+    pub calls: Vec<Call>,
+    /// False when the token cap or the window ended the output.
+    pub complete: bool,
+    pub tokens: usize,
+    pub cost: Cost,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Choice<'a> {
+    pub text: &'a str,
+    pub prior: f32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scored<T> {
+    pub value: T,
+    pub cost: Cost,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    pub prompt_tokens: usize,
+    pub cached_tokens: usize,
+    pub work: Work,
+}

@@ -1,0 +1,122 @@
+//! A client's tools, prepared once and kept for its later turns.
+
+mod describe;
+mod retrieve;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use serde_json::{Value, json};
+
+use crate::json::spaced;
+use crate::schema::{Schema, requires};
+use crate::{Backend, Cancel, Embedder, Error, Tool};
+use retrieve::Index;
+pub use retrieve::Match;
+
+/// Catalogs kept at once.
+const SHELF_LENGTH: usize = 16;
+
+pub struct Catalog {
+    tools: Vec<Tool>,
+    pub entries: Vec<Entry>,
+    index: OnceLock<Index>,
+}
+
+pub struct Entry {
+    pub name: String,
+    pub summary: String,
+    pub schema: Schema,
+    /// `{name, description, parameters}`, as the model is shown it.
+    pub card: Arc<Value>,
+    pub card_tokens: usize,
+    /// The tool's line on a menu.
+    pub line: String,
+    pub line_tokens: usize,
+}
+
+impl Catalog {
+    fn new(tools: &[Tool], backend: &dyn Backend, cancel: &Cancel) -> Result<Self, Error> {
+        let descriptions: Vec<&str> = tools.iter().map(|tool| tool.description.as_str()).collect();
+        let mut names = HashSet::new();
+        let mut entries = Vec::new();
+        for (position, (tool, description)) in tools.iter().zip(describe::without_boilerplate(&descriptions)).enumerate() {
+            cancel.check()?;
+            let invalid = |field: &str, fault: &str| {
+                Error::invalid(format!("tools[{position}].function.{field}"), format!("tool {:?}: {fault}", tool.name))
+            };
+            if tool.name.is_empty() || tool.name.len() > 256 || tool.name.contains(|c: char| c.is_control() || "\"\\".contains(c)) {
+                return Err(invalid("name", "a name has 1 to 256 bytes, and no quote, backslash or control character"));
+            }
+            if !names.insert(&tool.name) {
+                return Err(invalid("name", "another tool has the same name"));
+            }
+            let schema = Schema::for_arguments(&tool.parameters)
+                .map_err(|fault| invalid("parameters", &format!("its schema cannot be used: {fault}")))?;
+            if let Some(fault) = schema.loosened.first().filter(|_| tool.strict) {
+                return Err(invalid("parameters", &format!("it is strict, but {fault}")));
+            }
+            entries.push(Entry::new(&tool.name, description, schema, backend));
+        }
+        Ok(Self { tools: tools.to_vec(), entries, index: OnceLock::new() })
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.entries.iter().position(|entry| entry.name == name)
+    }
+
+    /// How well each tool matches the request. The first search of a catalog indexes it.
+    pub fn search(&self, request: &str, embedder: Option<&dyn Embedder>, cancel: &Cancel) -> Result<Vec<Match>, Error> {
+        let index = match self.index.get() {
+            Some(index) => index,
+            None => {
+                let index = Index::new(&self.entries, embedder, cancel)?;
+                self.index.get_or_init(|| index)
+            }
+        };
+        index.search(request, embedder, cancel)
+    }
+}
+
+impl Entry {
+    fn new(name: &str, description: &str, schema: Schema, backend: &dyn Backend) -> Self {
+        let card = json!({"name": name, "description": description, "parameters": schema.for_card()});
+        let summary = describe::summary(description);
+        let keys = schema.shape["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+        let required: Vec<&str> = keys.filter(|key| requires(&schema.shape, key)).map(String::as_str).collect();
+        let line = format!("{name}({}): {summary}", required.join(", "));
+        Self {
+            name: name.into(),
+            summary,
+            card_tokens: backend.count_text(&spaced(&card)),
+            card: Arc::new(card),
+            line_tokens: backend.count_text(&line) + 1,
+            line,
+            schema,
+        }
+    }
+
+    /// The name and schema of each argument.
+    pub fn parameters(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.schema.shape["properties"].as_object().into_iter().flatten()
+    }
+}
+
+/// The catalogs seen lately, the most recent last.
+#[derive(Default)]
+pub struct Shelf(Mutex<Vec<Arc<Catalog>>>);
+
+impl Shelf {
+    pub fn catalog(&self, tools: &[Tool], backend: &dyn Backend, cancel: &Cancel) -> Result<Arc<Catalog>, Error> {
+        let mut shelf = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let catalog = match shelf.iter().position(|catalog| catalog.tools == tools) {
+            Some(position) => shelf.remove(position),
+            None => Arc::new(Catalog::new(tools, backend, cancel)?),
+        };
+        if shelf.len() == SHELF_LENGTH {
+            shelf.remove(0);
+        }
+        shelf.push(catalog.clone());
+        Ok(catalog)
+    }
+}

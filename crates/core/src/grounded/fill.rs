@@ -1,0 +1,39 @@
+//! Writes a tool's arguments under its real schema.
+
+use crate::run::Run;
+use crate::{Call, Error, Message, Next, Output, Prompt};
+
+pub enum Filled {
+    Valid(Call),
+    /// The token cap or the window ended it.
+    Cut,
+    /// It breaks a rule that the grammar cannot enforce, even after being told which.
+    Invalid(String),
+}
+
+pub fn fill(run: &mut Run, prompt: &Prompt, tool: usize) -> Result<Filled, Error> {
+    let catalog = run.catalog.clone();
+    let entry = &catalog.entries[tool];
+    let mut prompt = Prompt { next: Next::Arguments(entry.name.clone()), ..prompt.clone() };
+    let name_tokens = run.backend.count_text(&entry.name);
+    let max_tokens = run.turn.max_tokens.map(|most| most.saturating_sub(run.usage.completion_tokens + name_tokens));
+    let mut repaired = false;
+    loop {
+        let generated = run.generate(&prompt, Output::Json(&entry.schema.shape), max_tokens, false)?;
+        run.lap(|timings| &mut timings.fill_ms);
+        let call = Call::new(&entry.name, generated.text);
+        let filled = match entry.schema.check(&call.arguments) {
+            _ if !generated.complete => Filled::Cut,
+            Ok(_) => Filled::Valid(call),
+            Err(fault) if repaired => Filled::Invalid(format!("its arguments for {} are not valid: {fault}", entry.name)),
+            Err(fault) => {
+                let error = Message::ToolResult { call_id: call.id.clone(), text: format!("Invalid arguments: {fault}. Try again.") };
+                prompt.messages.extend([Message::Assistant { text: String::new(), calls: vec![call] }, error]);
+                repaired = true;
+                continue;
+            }
+        };
+        run.usage.completion_tokens += name_tokens + generated.tokens;
+        return Ok(filled);
+    }
+}

@@ -1,0 +1,225 @@
+//! One turn in progress: the checked request, the model, and the account of what the turn has cost.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::json;
+
+use crate::catalog::{Catalog, Shelf};
+use crate::schema::Schema;
+use crate::{
+    Backend, Call, Cancel, Choice, Cost, Decision, Embedder, Error, Finish, FloorOptions, Format, Generated,
+    Generation, Message, Output, Prompt, Reply, Report, Scored, Timings, ToolChoice, Turn, Usage,
+};
+
+pub struct Models {
+    pub backend: Box<dyn Backend>,
+    pub embedder: Option<Box<dyn Embedder>>,
+    pub shelf: Shelf,
+}
+
+pub struct Run<'a> {
+    pub turn: &'a Turn,
+    pub backend: &'a dyn Backend,
+    pub embedder: Option<&'a dyn Embedder>,
+    pub cancel: &'a Cancel,
+    pub catalog: Arc<Catalog>,
+    /// The positions in the catalog of the tools that `tool_choice` allows.
+    pub offered: Vec<usize>,
+    pub must_call: bool,
+    /// What an answer must conform to.
+    pub format: Option<Schema>,
+    pub report: Report,
+    pub usage: Usage,
+    pub on_text: &'a mut dyn FnMut(&str),
+    queued_at: Instant,
+    lap_start: Instant,
+}
+
+/// The assistant's message. Its text has already been sent.
+pub struct Outcome {
+    pub text: String,
+    pub calls: Vec<Call>,
+    pub complete: bool,
+}
+
+impl<'a> Run<'a> {
+    pub fn start(
+        turn: &'a Turn,
+        models: &'a Models,
+        options: &FloorOptions,
+        cancel: &'a Cancel,
+        queued_at: Instant,
+        on_text: &'a mut dyn FnMut(&str),
+    ) -> Result<Self, Error> {
+        let lap_start = Instant::now();
+        if turn.messages.is_empty() {
+            return Err(Error::invalid("messages", "messages must hold at least one message"));
+        }
+        let catalog = models.shelf.catalog(&turn.tools, &*models.backend, cancel)?;
+        let (offered, must_call) = offer(&turn.tool_choice, &catalog)?;
+        let format = format_schema(&turn.format)?;
+
+        let schemas = offered.iter().map(|&tool| &catalog.entries[tool]).map(|entry| (entry.name.as_str(), &entry.schema));
+        let notes = (schemas.chain(format.iter().map(|schema| ("response_format", schema))))
+            .flat_map(|(owner, schema)| schema.loosened.iter().map(move |fault| format!("{owner}: {fault}, so it is not enforced")))
+            .collect();
+        let timings = Timings { queue_ms: milliseconds(queued_at, lap_start), ..Timings::default() };
+        Ok(Self {
+            turn,
+            backend: &*models.backend,
+            embedder: models.embedder.as_deref(),
+            cancel,
+            offered,
+            must_call,
+            format,
+            report: Report { tier: options.tier.clone(), strategy: options.strategy, notes, timings, ..Report::default() },
+            usage: Usage::default(),
+            catalog,
+            on_text,
+            queued_at,
+            lap_start,
+        })
+    }
+
+    /// The conversation, with no tools in view.
+    pub fn bare_prompt(&self) -> Prompt {
+        Prompt { messages: self.turn.messages.clone(), ..Prompt::default() }
+    }
+
+    /// Books the time since the last lap to one step.
+    pub fn lap(&mut self, step: fn(&mut Timings) -> &mut f64) {
+        let now = Instant::now();
+        *step(&mut self.report.timings) += milliseconds(std::mem::replace(&mut self.lap_start, now), now);
+    }
+
+    /// Generates with the client's sampling. Text is sent on only if `send` is set.
+    pub fn generate(&mut self, prompt: &Prompt, output: Output, max_tokens: Option<usize>, send: bool) -> Result<Generated, Error> {
+        let stop = if matches!(output, Output::Json(_)) { &[][..] } else { &self.turn.stop };
+        let generation = Generation { prompt, output, sampling: &self.turn.sampling, max_tokens, stop };
+        let on_text = &mut *self.on_text;
+        let generated = self.backend.generate(&generation, self.cancel, &mut |text| {
+            if send {
+                on_text(text);
+            }
+        })?;
+        self.spend(generated.cost);
+        Ok(generated)
+    }
+
+    pub fn score(&mut self, prompt: &Prompt, choices: &[Choice], margin: f32) -> Result<Vec<f32>, Error> {
+        self.backend.score(prompt, choices, margin, self.cancel).map(|scored| self.take(scored))
+    }
+
+    pub fn urge_to_call(&mut self, prompt: &Prompt) -> Result<f32, Error> {
+        self.backend.urge_to_call(prompt, self.cancel).map(|scored| self.take(scored))
+    }
+
+    fn take<T>(&mut self, scored: Scored<T>) -> T {
+        self.spend(scored.cost);
+        scored.value
+    }
+
+    /// A turn has several prompts. Its usage is that of the first, and its work is that of all.
+    fn spend(&mut self, cost: Cost) {
+        if self.report.work.generations == 0 {
+            self.usage.prompt_tokens = cost.prompt_tokens;
+            self.usage.cached_tokens = cost.cached_tokens;
+        }
+        self.report.work += cost.work;
+    }
+
+    /// Writes an answer in the format that the client asked for.
+    pub fn answer(&mut self, prompt: &Prompt) -> Result<Outcome, Error> {
+        let generated = match self.format.take() {
+            None => self.generate(prompt, Output::Text, self.turn.max_tokens, true)?,
+            Some(schema) => self.answer_in_json(prompt, &schema)?,
+        };
+        self.usage.completion_tokens = generated.tokens;
+        self.lap(|timings| &mut timings.answer_ms);
+        Ok(Outcome { text: generated.text, calls: Vec::new(), complete: generated.complete })
+    }
+
+    fn answer_in_json(&mut self, prompt: &Prompt, schema: &Schema) -> Result<Generated, Error> {
+        // A grammar gives the keys, but only the schema's descriptions say what belongs under them.
+        let card = schema.for_card();
+        let mut told = prompt.clone();
+        if card.to_string().contains("\"description\":") {
+            told.instruct(format!("Give your final answer as JSON that fits this schema:\n{}", crate::json::spaced(&card)));
+        }
+        let fits = self.backend.count_prompt(&told)? < self.backend.window() * 3 / 4;
+        let generated = self.generate(if fits { &told } else { prompt }, Output::Json(&schema.shape), self.turn.max_tokens, true)?;
+        match schema.check(&generated.text) {
+            Err(fault) if generated.complete => Err(Error::NoValidOutput(format!("its answer breaks response_format: {fault}"))),
+            _ => Ok(generated),
+        }
+    }
+
+    /// Replies with a sentence of our own.
+    pub fn say(&mut self, text: String) -> Outcome {
+        self.usage.completion_tokens = self.backend.count_text(&text);
+        (self.on_text)(&text);
+        Outcome { text, calls: Vec::new(), complete: true }
+    }
+
+    pub fn finish(mut self, Outcome { text, calls, complete }: Outcome) -> Reply {
+        if !calls.is_empty() {
+            self.report.decision = Decision::Call;
+        }
+        let finish = match (complete, calls.is_empty()) {
+            (false, _) => Finish::Length,
+            (true, true) => Finish::Stop,
+            (true, false) => Finish::ToolCalls,
+        };
+        self.report.timings.total_ms = milliseconds(self.queued_at, Instant::now());
+        Reply { text, calls, finish, usage: self.usage, report: Some(self.report) }
+    }
+}
+
+impl Prompt {
+    /// Adds to the system prompt, after the client's own.
+    pub(crate) fn instruct(&mut self, text: String) {
+        let opening = self.messages.iter().take_while(|message| matches!(message, Message::System(_))).count();
+        self.messages.insert(opening, Message::System(text));
+    }
+}
+
+/// The tools that may be called, and whether one must be.
+fn offer(choice: &ToolChoice, catalog: &Catalog) -> Result<(Vec<usize>, bool), Error> {
+    let find = |name: &String| {
+        let unknown = || Error::invalid("tool_choice", format!("tool_choice names {name:?}, which is not among the tools"));
+        catalog.position(name).ok_or_else(unknown)
+    };
+    let all = || (0..catalog.entries.len()).collect();
+    let (mut offered, must_call): (Vec<usize>, bool) = match choice {
+        ToolChoice::None => (Vec::new(), false),
+        ToolChoice::Auto => (all(), false),
+        ToolChoice::Required => (all(), true),
+        ToolChoice::Named(name) => (vec![find(name)?], true),
+        ToolChoice::Allowed { names, required } => (names.iter().map(find).collect::<Result<_, _>>()?, *required),
+    };
+    if must_call && offered.is_empty() {
+        return Err(Error::invalid("tool_choice", "tool_choice requires a call, but no tool is on offer"));
+    }
+    offered.sort_unstable();
+    offered.dedup();
+    Ok((offered, must_call))
+}
+
+fn format_schema(format: &Format) -> Result<Option<Schema>, Error> {
+    let (schema, strict) = match format {
+        Format::Text => return Ok(None),
+        Format::JsonObject => (&json!({"type": "object"}), false),
+        Format::JsonSchema { schema, strict } => (schema, *strict),
+    };
+    let invalid = |fault: &String| Error::invalid("response_format", format!("the schema cannot be used: {fault}"));
+    let schema = Schema::for_answer(schema).map_err(|fault| invalid(&fault))?;
+    match schema.loosened.first() {
+        Some(fault) if strict => Err(invalid(fault)),
+        _ => Ok(Some(schema)),
+    }
+}
+
+fn milliseconds(start: Instant, end: Instant) -> f64 {
+    (end - start).as_micros() as f64 / 1000.0
+}

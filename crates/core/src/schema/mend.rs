@@ -1,0 +1,51 @@
+//! Compiles a validator. A broken keyword is dropped and reported, so that one slip does not cost a client its tool.
+
+use jsonschema::{PatternOptions, ValidationError, Validator};
+use serde_json::Value;
+
+use super::walk::{self, each_node};
+
+/// A schema with more faults than this is refused.
+const MOST_FAULTS: usize = 64;
+
+pub fn compile(original: &Value) -> Result<(Value, Validator, Vec<String>), String> {
+    let mut schema = original.clone();
+    let mut loosened = Vec::new();
+    if let Ok(validator) = build(&schema) {
+        return Ok((schema, validator, loosened));
+    }
+    each_node(&mut schema, &mut |node, pointer| {
+        node.shift_remove("$schema");
+        if node.get("$ref").and_then(Value::as_str).is_some_and(|to| walk::target(original, to).is_none()) {
+            node.shift_remove("$ref");
+            loosened.push(format!("the reference at {pointer}/$ref leads nowhere"));
+        }
+    });
+    loop {
+        let fault = match build(&schema) {
+            Ok(validator) => return Ok((schema, validator, loosened)),
+            Err(fault) => fault,
+        };
+        let dropped = drop_keyword(&mut schema, fault.instance_path().as_str()).filter(|_| loosened.len() < MOST_FAULTS);
+        let keyword = dropped.ok_or_else(|| format!("it is not a JSON Schema: {fault}"))?;
+        loosened.push(format!("the keyword at {keyword} is not valid JSON Schema"));
+    }
+}
+
+fn build(schema: &Value) -> Result<Validator, ValidationError<'static>> {
+    let patterns = PatternOptions::fancy_regex().backtrack_limit(100_000);
+    jsonschema::options().offline().should_validate_formats(true).with_pattern_options(patterns).build(schema)
+}
+
+/// Removes the innermost keyword that holds the place `fault` points to, and returns its pointer.
+fn drop_keyword(schema: &mut Value, fault: &str) -> Option<String> {
+    let mut innermost = None;
+    each_node(schema, &mut |_, pointer| {
+        if let Some(rest) = fault.strip_prefix(pointer).and_then(|rest| rest.strip_prefix('/')) {
+            innermost = rest.split('/').next().map(|keyword| (pointer.to_owned(), keyword.to_owned()));
+        }
+    });
+    let (pointer, keyword) = innermost?;
+    schema.pointer_mut(&pointer)?.as_object_mut()?.shift_remove(&keyword)?;
+    Some(format!("{pointer}/{keyword}"))
+}

@@ -1,0 +1,64 @@
+//! A client's JSON Schema in its three roles: checked against, generated under, and shown to the model.
+
+mod mend;
+mod shape;
+mod walk;
+
+use jsonschema::Validator;
+use serde_json::Value;
+
+pub struct Schema {
+    validator: Validator,
+    /// The schema that output is generated under. What it allows is still validated.
+    pub shape: Value,
+    /// One sentence for each part of the original that is broken, and so is not enforced.
+    pub loosened: Vec<String>,
+}
+
+impl Schema {
+    pub fn for_answer(original: &Value) -> Result<Self, String> {
+        let (mended, validator, loosened) = mend::compile(original)?;
+        Ok(Self { validator, shape: shape::for_generation(mended), loosened })
+    }
+
+    pub fn for_arguments(original: &Value) -> Result<Self, String> {
+        let schema = Self::for_answer(if original.is_null() { &Value::Bool(true) } else { original })?;
+        Ok(Self { shape: shape::for_arguments(schema.shape)?, ..schema })
+    }
+
+    /// The shape, less what costs tokens and tells a model nothing.
+    pub fn for_card(&self) -> Value {
+        shape::for_card(self.shape.clone())
+    }
+
+    /// The value in `text`, or what is wrong with it.
+    pub fn check(&self, text: &str) -> Result<Value, String> {
+        let value = serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
+        let faults: Vec<String> = (self.validator.iter_errors(&value).take(3))
+            .map(|fault| match fault.instance_path().as_str() {
+                "" => fault.to_string(),
+                path => format!("at {path}, {fault}"),
+            })
+            .collect();
+        if faults.is_empty() { Ok(value) } else { Err(faults.join("; ")) }
+    }
+
+    pub fn accepts(&self, value: &Value) -> bool {
+        self.validator.is_valid(value)
+    }
+}
+
+/// Whether an object schema requires this key.
+pub fn requires(schema: &Value, key: &str) -> bool {
+    schema["required"].as_array().is_some_and(|keys| keys.iter().any(|required| required == key))
+}
+
+/// The schema that `node` stands for, following references within `root`.
+pub fn resolve<'a>(root: &'a Value, node: &'a Value) -> &'a Value {
+    let target = |node: &&'a Value| walk::target(root, node["$ref"].as_str()?);
+    // The bound ends a cycle of references.
+    std::iter::successors(Some(node), target).take(16).last().unwrap_or(node)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,84 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::json;
+
+use super::*;
+
+#[test]
+fn required_arguments_come_first_and_objects_are_closed() {
+    let original = json!({"properties": {"a": {}, "title": {"title": "T"}}, "required": ["title"]});
+    let shape = Schema::for_arguments(&original).unwrap().shape;
+    assert_eq!(shape["properties"].to_string(), r#"{"title":{},"a":{}}"#);
+    assert_eq!((&shape["type"], &shape["additionalProperties"]), (&json!("object"), &json!(false)));
+}
+
+#[test]
+fn a_tool_without_parameters_takes_an_empty_object() {
+    for original in [Value::Null, json!({}), json!({"type": "object", "properties": {}, "required": []})] {
+        let shape = Schema::for_arguments(&original).unwrap().shape;
+        assert_eq!((&shape["properties"], &shape["additionalProperties"]), (&json!({}), &json!(false)));
+    }
+    assert!(Schema::for_arguments(&json!({"type": "string"})).is_err());
+}
+
+#[test]
+fn merged_objects_stay_open() {
+    let original = json!({"allOf": [{"properties": {"a": {}}}, {"properties": {"b": {}}}]});
+    assert!(!Schema::for_answer(&original).unwrap().shape.to_string().contains("additionalProperties"));
+}
+
+#[test]
+fn only_definitions_in_use_are_kept_and_none_is_inlined() {
+    let folder = json!({"type": "array", "items": {"$ref": "#/$defs/Folder"}});
+    let original = json!({
+        "$defs": {"Folder": folder, "My Drive": {"$ref": "#/$defs/Folder"}, "Unused": {"$ref": "#/$defs/Unused2"}, "Unused2": {}},
+        "properties": {"drive": {"$ref": "#/$defs/My%20Drive"}},
+    });
+    let shape = Schema::for_arguments(&original).unwrap().shape;
+    assert_eq!(shape["$defs"], json!({"Folder": folder, "My Drive": {"$ref": "#/$defs/Folder"}}));
+}
+
+#[test]
+fn a_broken_keyword_is_loosened_alone_and_named() {
+    let original = json!({"properties": {
+        "lost": {"$ref": "#/$defs/P", "$defs": {"P": {}}},
+        "remote": {"$ref": "https://example.com/schema"},
+        "odd": {"type": "float", "maximum": 9},
+        "regex": {"pattern": "("},
+    }});
+    let schema = Schema::for_arguments(&original).unwrap();
+    for pointer in ["lost/$ref", "remote/$ref", "odd/type", "regex/pattern"] {
+        assert!(schema.loosened.iter().any(|note| note.contains(&format!("/properties/{pointer}"))), "{pointer}");
+    }
+    assert!(schema.check(r#"{"odd": 9, "lost": []}"#).is_ok());
+    assert!(schema.check(r#"{"odd": 10}"#).unwrap_err().contains("/odd"));
+}
+
+#[test]
+fn a_bound_left_out_of_the_shape_is_still_checked() {
+    let schema = Schema::for_answer(&json!({"type": "string", "maxLength": 600})).unwrap();
+    assert_eq!(schema.shape, json!({"type": "string"}));
+    assert!(!schema.accepts(&"x".repeat(601).into()));
+}
+
+fn any_schema() -> impl Strategy<Value = Value> {
+    let leaves = [json!(true), json!({"type": "string"}), json!({"type": 7}), json!({"$ref": "#/$defs/a"}), json!({"required": true})];
+    prop::sample::select(leaves.to_vec()).prop_recursive(4, 24, 3, |inner| {
+        let named = prop::collection::btree_map("a|title|a/b|type", inner.clone(), 0..3);
+        prop_oneof![
+            ("properties|\\$defs", named).prop_map(|(keyword, children)| json!({keyword: children})),
+            ("anyOf|allOf", prop::collection::vec(inner.clone(), 1..3)).prop_map(|(keyword, all)| json!({keyword: all})),
+            inner.prop_map(|items| json!({"items": items})),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 128, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_mended_shape_needs_no_more_mending(original in any_schema()) {
+        let schema = Schema::for_answer(&original).map_err(TestCaseError::fail)?;
+        prop_assert_eq!(Schema::for_answer(&schema.shape).map_err(TestCaseError::fail)?.loosened, Vec::<String>::new());
+    }
+}

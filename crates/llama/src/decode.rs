@@ -1,0 +1,92 @@
+//! The decode loop. Forced tokens and drafts only save passes: every other token is drawn as it would be without them.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+
+use groundfloor_core::{Cancel, Error, Sampling};
+
+use crate::draft::Drafter;
+use crate::grammar::Guide;
+use crate::sample::Sampler;
+use crate::sequence::Sequence;
+use crate::vocab::{Token, Vocab};
+
+/// Guided output mostly copies, so a short match is worth a try. Prose seldom does.
+const SHORTEST_MATCH_GUIDED: usize = 2;
+const SHORTEST_MATCH_FREE: usize = 14;
+
+pub struct Decoding<'a> {
+    pub vocab: &'a Vocab,
+    pub prompt: Vec<Token>,
+    pub guide: Option<Guide>,
+    pub sampling: &'a Sampling,
+    /// The output may hold this many tokens, and fits the window if it does.
+    pub limit: usize,
+    pub banned: Vec<Token>,
+    pub banned_first: Vec<Token>,
+}
+
+pub struct Decoded {
+    pub tokens: usize,
+    pub complete: bool,
+}
+
+impl Decoding<'_> {
+    pub fn run(
+        self,
+        sequence: &mut Sequence,
+        cancel: &Cancel,
+        mut on_piece: impl FnMut(&[u8]) -> ControlFlow<()>,
+    ) -> Result<Decoded, Error> {
+        let Self { vocab, prompt: mut tokens, mut guide, sampling, limit, banned, banned_first } = self;
+        let start = tokens.len();
+        let shortest_match = if guide.is_some() { SHORTEST_MATCH_GUIDED } else { SHORTEST_MATCH_FREE };
+        let mut drafter = Drafter::new(vocab, &tokens, shortest_match);
+        let mut sampler = Sampler::new(sampling);
+        let mut forced = VecDeque::new();
+        let complete = loop {
+            let written = tokens.len() - start;
+            if let Some(guide) = &mut guide {
+                if guide.is_finished()? {
+                    break true;
+                }
+                if forced.is_empty() {
+                    forced = guide.forced().into();
+                }
+            }
+            if written == limit {
+                break false;
+            }
+            let token = match forced.pop_front() {
+                Some(token) => token,
+                None => {
+                    let guess = |unread| {
+                        let mut guessed = drafter.guess(unread);
+                        guessed.truncate(limit - written - 1);
+                        guessed.truncate(guide.as_mut().map_or(usize::MAX, |guide| guide.acceptable(&guessed)));
+                        guessed
+                    };
+                    let logits = sequence.predict(&tokens, guess, cancel)?;
+                    let grammatical = guide.as_mut().map(|guide| guide.allowed(vocab)).transpose()?;
+                    let allowed = |token| match &grammatical {
+                        Some(grammatical) => grammatical.is_allowed(token),
+                        None => !(banned.contains(&token) || written == 0 && banned_first.contains(&token)),
+                    };
+                    sampler.draw(logits, allowed).ok_or_else(|| Error::NoValidOutput("no token is allowed".into()))?
+                }
+            };
+            if vocab.ends().contains(&token) {
+                break true;
+            }
+            if let Some(guide) = &mut guide {
+                guide.advance(token, vocab)?;
+            }
+            tokens.push(token);
+            drafter.push(vocab.piece(token));
+            if on_piece(vocab.piece(token)).is_break() {
+                break true;
+            }
+        };
+        Ok(Decoded { tokens: tokens.len() - start, complete })
+    }
+}

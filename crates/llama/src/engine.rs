@@ -1,0 +1,235 @@
+//! The `Backend` contract, met with a chat GGUF.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use groundfloor_core::{
+    Backend, Cancel, Choice, Cost, Error, Generated, Generation, Next, Output, Prompt, Scored, StopFilter, Work,
+};
+
+use crate::cache::common_prefix;
+use crate::chat::Chat;
+use crate::decode::Decoding;
+use crate::grammar::{Frame, Grammars};
+use crate::load::{self, LoadError};
+use crate::sample::log_total;
+use crate::score::{Candidate, settle};
+use crate::sequence::Sequence;
+use crate::vocab::{Token, Vocab};
+
+const DEFAULT_WINDOW: usize = 8192;
+
+/// More than any template takes to open a reply.
+const REPLY_HEADER_TOKENS: usize = 10;
+
+#[derive(Clone, Debug)]
+pub struct EngineOptions {
+    /// Tokens that a prompt and its output may hold. By default 8192, or the model's own window if that is smaller.
+    pub window: Option<usize>,
+    /// By default, one for each core.
+    pub threads: Option<usize>,
+    /// Memory for the states of earlier prompts.
+    pub cache_bytes: usize,
+}
+
+impl Default for EngineOptions {
+    fn default() -> Self {
+        Self { window: None, threads: None, cache_bytes: 1 << 30 }
+    }
+}
+
+pub struct Engine {
+    vocab: Arc<Vocab>,
+    chat: Chat,
+    grammars: Grammars,
+    window: usize,
+    sequence: Mutex<Sequence>,
+}
+
+impl Engine {
+    pub fn load(path: &Path, options: &EngineOptions) -> Result<Self, LoadError> {
+        Self::open(path, options, true).map_err(|reason| LoadError::new(path, reason))
+    }
+
+    /// Without `rewind`, any model is run as a recurrent one must be: with checkpoints and no drafts.
+    pub(crate) fn open(path: &Path, options: &EngineOptions, rewind: bool) -> Result<Self, String> {
+        let model = load::model(path)?;
+        let trained = model.n_ctx_train() as usize;
+        let window = options.window.unwrap_or(DEFAULT_WINDOW.min(trained));
+        if window == 0 || window > trained {
+            return Err(format!("the window must be between 1 and the model's own {trained} tokens, not {window}"));
+        }
+        let template = model.chat_template(None).map_err(|_| "it has no chat template, so it is not a chat model")?;
+        let vocab = Arc::new(Vocab::new(model.clone())?);
+        let chat = Chat::new(&template.as_c_str().to_string_lossy(), vocab.bos_and_eos())?;
+        let rewinds = rewind && !model.is_recurrent() && !model.is_hybrid();
+        let sequence = Sequence::new(model, window, options.threads, options.cache_bytes, rewinds)?;
+        Ok(Self { grammars: Grammars::new(vocab.clone())?, vocab, chat, window, sequence: Mutex::new(sequence) })
+    }
+
+    fn render(&self, prompt: &Prompt) -> Result<String, Error> {
+        self.chat.render(prompt, &|text| self.vocab.disarm(text))
+    }
+
+    pub(crate) fn tokenize(&self, prompt: &Prompt) -> Result<Vec<Token>, Error> {
+        Ok(self.vocab.tokenize_prompt(&self.render(prompt)?))
+    }
+
+    /// Runs `work` with the model to itself, on `tokens` of `prompt` that need `room` more, and counts the cost.
+    fn run<T>(
+        &self,
+        (prompt, tokens): (&Prompt, &[Token]),
+        room: usize,
+        cancel: &Cancel,
+        work: impl FnOnce(&mut Sequence) -> Result<T, Error>,
+    ) -> Result<Scored<T>, Error> {
+        if tokens.len() + room > self.window {
+            return Err(Error::Overflow { needed: tokens.len() + room, window: self.window });
+        }
+        let mut sequence = self.sequence.lock().unwrap_or_else(PoisonError::into_inner);
+        sequence.take_work();
+        let cached_tokens = sequence.cached(tokens);
+        if !sequence.rewinds() {
+            // Templates rewrite a reply's header once the reply is history, so the state is kept from before it.
+            let conversation = self.tokenize(&Prompt { calls: Vec::new(), next: Next::Anything, ..prompt.clone() })?;
+            sequence.checkpoint(&conversation[..conversation.len().saturating_sub(REPLY_HEADER_TOKENS)], cancel)?;
+        }
+        let value = work(&mut sequence)?;
+        let work = Work { generations: 1, ..sequence.take_work() };
+        Ok(Scored { value, cost: Cost { prompt_tokens: tokens.len(), cached_tokens, work } })
+    }
+
+    /// The token that would begin a call after `prompt`, whose tokens are `tokens`.
+    fn call_token(&self, tokens: &[Token], prompt: &Prompt) -> Result<Option<Token>, Error> {
+        let calling = self.tokenize(&Prompt { next: Next::Name, ..prompt.clone() })?;
+        Ok(calling.get(common_prefix(tokens, &calling)).copied())
+    }
+}
+
+impl Backend for Engine {
+    fn window(&self) -> usize {
+        self.window
+    }
+
+    fn count_prompt(&self, prompt: &Prompt) -> Result<usize, Error> {
+        Ok(self.tokenize(prompt)?.len())
+    }
+
+    fn count_text(&self, text: &str) -> usize {
+        self.vocab.tokenize_text(text).len()
+    }
+
+    fn generate(
+        &self,
+        &Generation { prompt, output, sampling, max_tokens, stop }: &Generation,
+        cancel: &Cancel,
+        on_text: &mut dyn FnMut(&str),
+    ) -> Result<Generated, Error> {
+        if let Some((token, _)) = sampling.logit_bias.iter().find(|(token, _)| *token as usize >= self.vocab.size()) {
+            return Err(Error::invalid("logit_bias", format!("this model has no token {token}")));
+        }
+        let tokens = self.tokenize(prompt)?;
+        let syntax = self.chat.syntax();
+        let frame = matches!(prompt.next, Next::Arguments(_)).then(|| Frame {
+            before: &syntax.middle[syntax.middle.trim_end().len()..],
+            after: self.vocab.before_marker(&syntax.close),
+        });
+        let mut decoding = Decoding {
+            vocab: &self.vocab,
+            prompt: tokens.clone(),
+            guide: None,
+            sampling,
+            limit: self.window.saturating_sub(tokens.len()).min(max_tokens.unwrap_or(usize::MAX)),
+            banned: Vec::new(),
+            banned_first: Vec::new(),
+        };
+        match output {
+            Output::Json(schema) => decoding.guide = Some(self.grammars.guide(schema, frame.as_ref())?),
+            Output::Text => {
+                decoding.banned = [self.vocab.controls(), &self.vocab.markers_in(&format!("{}<think>", syntax.open))].concat();
+                decoding.banned_first.extend(self.call_token(&tokens, prompt)?.filter(|_| !prompt.cards.is_empty()));
+            }
+            Output::Free => {}
+        }
+
+        let could_call = !matches!(output, Output::Json(_)) && !prompt.cards.is_empty();
+        let mut filter = StopFilter::new(stop.iter().map(String::as_str).chain(could_call.then(|| syntax.marker())));
+        let mut bytes = self.chat.opening(&prompt.next, &|text| text.into()).into_bytes();
+        let mut text = String::new();
+        let mut send = |piece: String| {
+            if prompt.next == Next::Anything && !piece.is_empty() {
+                on_text(&piece);
+            }
+            text += &piece;
+        };
+        let Scored { value: decoded, cost } = self.run((prompt, &tokens), 1, cancel, |sequence| {
+            decoding.run(sequence, cancel, |piece| {
+                bytes.extend(piece);
+                send(filter.push(piece));
+                match filter.matched() {
+                    Some(stop) if !(matches!(output, Output::Free) && stop == syntax.marker()) => ControlFlow::Break(()),
+                    _ => ControlFlow::Continue(()),
+                }
+            })
+        })?;
+        send(filter.finish());
+
+        if matches!(output, Output::Free) && prompt.next != Next::Anything {
+            text.clear();
+        } else if let Some(Frame { after, .. }) = frame {
+            text = text.strip_suffix(after).filter(|_| decoded.complete).unwrap_or(&text).trim().to_owned();
+        }
+        let calls = match output {
+            Output::Free => syntax.read(&String::from_utf8_lossy(&bytes)),
+            _ => Vec::new(),
+        };
+        Ok(Generated { text, calls, complete: decoded.complete, tokens: decoded.tokens, cost })
+    }
+
+    fn score(
+        &self,
+        prompt: &Prompt,
+        choices: &[Choice],
+        margin: f32,
+        cancel: &Cancel,
+    ) -> Result<Scored<Vec<f32>>, Error> {
+        // Only the last line can be tokenized differently once a choice follows it.
+        let text = self.render(prompt)?;
+        let last_line = &text[text.trim_end().rfind('\n').unwrap_or(0)..];
+        let tokens = self.vocab.tokenize_prompt(&text);
+        let line_tokens = self.vocab.tokenize_prompt(last_line);
+        // Without its ending, a name would also be credited with every longer name that it begins.
+        let ending = if prompt.next == Next::Name { self.chat.syntax().middle.split(' ').next() } else { None };
+        let endings: Vec<(usize, Vec<Token>)> = choices
+            .iter()
+            .map(|choice| {
+                let line = [last_line, &self.vocab.disarm(choice.text), ending.unwrap_or_default()].concat();
+                let with_choice = self.vocab.tokenize_prompt(&line);
+                let shared = common_prefix(&line_tokens, &with_choice);
+                (tokens.len().saturating_sub(line_tokens.len() - shared).max(1), with_choice[shared..].to_vec())
+            })
+            .collect();
+        let scored = endings.iter().map(|(kept, _)| *kept).min().unwrap_or(tokens.len());
+        let mut candidates: Vec<Candidate> = (endings.iter().zip(choices))
+            .map(|((kept, own), choice)| Candidate { tokens: [&tokens[..*kept], own].concat(), scored, score: choice.prior })
+            .collect();
+        let room = endings.iter().map(|(_, own)| own.len()).max().unwrap_or(0);
+        self.run((prompt, &tokens), room, cancel, |sequence| {
+            settle(sequence, &mut candidates, margin, cancel)?;
+            Ok(candidates.iter().map(|candidate| candidate.score).collect())
+        })
+    }
+
+    fn urge_to_call(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<f32>, Error> {
+        let tokens = self.tokenize(prompt)?;
+        let call_token = self.call_token(&tokens, prompt)?;
+        self.run((prompt, &tokens), 1, cancel, |sequence| {
+            let logits = sequence.predict(&tokens, |_| Vec::new(), cancel)?;
+            // After a call, models differ in how they begin the next one, but not in how they stop.
+            let calls = |token| if prompt.calls.is_empty() { Some(token) == call_token } else { !self.vocab.ends().contains(&token) };
+            let total = |wanted| log_total((0..).zip(logits).filter(|&(token, _)| calls(token) == wanted).map(|(_, &logit)| logit));
+            Ok(total(true) - total(false))
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! Compiles JSON Schemas to llguidance grammars, and follows one while tokens are drawn.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use groundfloor_core::Error;
+use llguidance::api::TopLevelGrammar;
+use llguidance::toktrie::{SimpleVob, TokEnv};
+use llguidance::{Matcher, ParserFactory};
+use serde_json::{Map, Value, json};
+
+use crate::vocab::{Token, Vocab};
+
+/// llguidance tracks which keys were written in 64 bits.
+const MOST_FREE_KEYS: usize = 64;
+
+/// No JSON number needs more, and a model can loop on digits for ever.
+const MOST_DIGITS: usize = 24;
+
+pub struct Grammars(ParserFactory);
+
+/// The text that a model writes on each side of a call's arguments. Its tokens straddle the braces.
+pub struct Frame<'a> {
+    pub before: &'a str,
+    pub after: &'a str,
+}
+
+impl Grammars {
+    pub fn new(vocab: Arc<Vocab>) -> Result<Self, String> {
+        let mut factory = ParserFactory::new_simple(&(vocab as TokEnv)).map_err(|error| error.to_string())?;
+        factory.quiet().limits_mut().verbose_errors = false;
+        Ok(Self(factory))
+    }
+
+    /// A guide for JSON under `schema`, or under as much of it as compiles.
+    pub fn guide(&self, schema: &Value, frame: Option<&Frame>) -> Result<Guide, Error> {
+        let compile = |schema: &Value| {
+            let matcher = Matcher::new(self.0.create_parser(TopLevelGrammar::from_lark(lark(schema, frame))));
+            matcher.get_error().map_or(Ok(matcher), Err)
+        };
+        let matcher = compile(schema).or_else(|_| compile(&without_patterns(schema))).map_err(|error| {
+            let cause = error.lines().next().unwrap_or_default();
+            Error::invalid(if frame.is_some() { "tools" } else { "response_format" }, format!("no JSON can be generated under this schema: {cause}"))
+        })?;
+        Ok(Guide { matcher, in_string: false, escaped: false, digits: 0 })
+    }
+}
+
+fn lark(schema: &Value, frame: Option<&Frame>) -> String {
+    let Some(Frame { before, after }) = frame else { return format!("start: {}", embedded(schema, schema)) };
+    let literal = |text: &str| if text.is_empty() { String::new() } else { Value::from(text).to_string() };
+    let arguments = arguments_in_any_order(schema).unwrap_or_else(|| format!("arguments: {}", embedded(schema, schema)));
+    format!("start: {} arguments {}\n{arguments}", literal(before), literal(after))
+}
+
+/// Required keys in order, so that they are forced, then the optional ones as the model thinks of them.
+///
+/// In llguidance's own grammar for an object, writing one optional key rules out all those listed before it.
+fn arguments_in_any_order(schema: &Value) -> Option<String> {
+    let fields = schema.as_object()?;
+    let plain = ["type", "properties", "required", "additionalProperties", "description", "$defs", "definitions"];
+    let properties = fields.get("properties")?.as_object()?;
+    let text = schema.to_string();
+    let refers_to_root = text.matches("\"$ref\":").count()
+        > text.matches("\"$ref\":\"#/$defs/").count() + text.matches("\"$ref\":\"#/definitions/").count();
+    if fields.keys().any(|key| !plain.contains(&key.as_str()))
+        || schema["additionalProperties"] != false
+        || properties.len() > MOST_FREE_KEYS
+        || properties.values().any(|property| property == false)
+        || refers_to_root
+    {
+        return None;
+    }
+
+    let is_required = |key: &str| schema["required"].as_array().is_some_and(|keys| keys.iter().any(|other| other == key));
+    let (mut rules, mut required, mut optional) = (String::new(), Vec::new(), Vec::new());
+    for (index, (key, property)) in properties.iter().enumerate() {
+        let key_text = Value::from(format!("{}: ", Value::from(key.as_str())));
+        writeln!(rules, "pair{index}: {key_text} {}", embedded(property, schema)).ok()?;
+        if is_required(key) { required.push(format!("pair{index}")) } else { optional.push(index) }
+    }
+    let mut body = required.join(" \", \" ");
+    if !optional.is_empty() {
+        let more = optional.iter().map(|i| format!(" | \", \" pair{i} more::set_bit({i}) %if bit_clear({i})"));
+        writeln!(rules, "more::_: \"\"{}", more.collect::<String>()).ok()?;
+        let firsts: Vec<_> = optional.iter().map(|i| format!("pair{i} more::{:#x}", 1u64 << i)).collect();
+        body = if required.is_empty() { format!("({})?", firsts.join(" | ")) } else { body + " more::0x0" };
+    }
+    Some(format!("arguments: \"{{\" {body} \"}}\"\n{rules}"))
+}
+
+/// `node` as a grammar of its own, with the definitions of `root` and our options in place of a client's.
+fn embedded(node: &Value, root: &Value) -> String {
+    let mut schema = node.as_object().cloned().unwrap_or_default();
+    for key in ["$defs", "definitions"] {
+        if let Some(definitions) = root.get(key) {
+            schema.insert(key.into(), definitions.clone());
+        }
+    }
+    let options = json!({"whitespace_flexible": false, "item_separator": ", ", "key_separator": ": ", "lenient": true, "coerce_one_of": true});
+    schema.insert("x-guidance".into(), options);
+    format!("%json {}", Value::Object(schema))
+}
+
+/// Lookarounds and fractional multiples do not compile. The finished value is still checked against them.
+fn without_patterns(schema: &Value) -> Value {
+    let enforceable = |key: &str, value: &Value| match key {
+        "pattern" | "format" => !value.is_string(),
+        "multipleOf" => !value.is_number(),
+        key => key != "patternProperties",
+    };
+    match schema {
+        Value::Array(items) => items.iter().map(without_patterns).collect(),
+        Value::Object(fields) => {
+            let kept = fields.iter().filter(|(key, value)| enforceable(key, value));
+            kept.map(|(key, value)| (key.clone(), without_patterns(value))).collect::<Map<_, _>>().into()
+        }
+        other => other.clone(),
+    }
+}
+
+pub struct Guide {
+    matcher: Matcher,
+    in_string: bool,
+    escaped: bool,
+    digits: usize,
+}
+
+impl Guide {
+    pub fn allowed(&mut self, vocab: &Vocab) -> Result<SimpleVob, Error> {
+        let mut allowed = self.matcher.compute_mask_or_eos().map_err(stuck)?;
+        if self.digits >= MOST_DIGITS {
+            for token in 0..vocab.size() as Token {
+                if vocab.piece(token).first().is_some_and(u8::is_ascii_digit) {
+                    allowed.disallow_token(token);
+                }
+            }
+        }
+        Ok(allowed)
+    }
+
+    pub fn advance(&mut self, token: Token, vocab: &Vocab) -> Result<(), Error> {
+        for &byte in vocab.piece(token) {
+            self.in_string ^= byte == b'"' && !self.escaped;
+            self.escaped = byte == b'\\' && !self.escaped;
+            self.digits = if byte.is_ascii_digit() && !self.in_string { self.digits + 1 } else { 0 };
+        }
+        self.matcher.consume_token(token).map_err(stuck)
+    }
+
+    /// The tokens that must come next.
+    pub fn forced(&mut self) -> Vec<Token> {
+        self.matcher.compute_ff_tokens()
+    }
+
+    /// How many of these tokens could come next.
+    pub fn acceptable(&mut self, tokens: &[Token]) -> usize {
+        self.matcher.validate_tokens(tokens).unwrap_or(0)
+    }
+
+    pub fn is_finished(&self) -> Result<bool, Error> {
+        self.matcher.get_error().map_or(Ok(self.matcher.is_stopped()), |error| Err(stuck(error)))
+    }
+}
+
+fn stuck(cause: impl ToString) -> Error {
+    Error::NoValidOutput(format!("the schema's grammar gave up: {}", cause.to_string().lines().next().unwrap_or_default()))
+}

@@ -1,0 +1,109 @@
+//! Draws one token from logits.
+
+use std::collections::HashMap;
+
+use groundfloor_core::Sampling;
+
+use crate::vocab::Token;
+
+/// A token this far below the best, after temperature, is drawn less than once in a billion times.
+const NEGLIGIBLE: f32 = 21.0;
+
+pub struct Sampler<'a> {
+    settings: &'a Sampling,
+    random: fastrand::Rng,
+    counts: HashMap<Token, f32>,
+    scores: Vec<f32>,
+}
+
+impl<'a> Sampler<'a> {
+    pub fn new(settings: &'a Sampling) -> Self {
+        let random = settings.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
+        Self { settings, random, counts: HashMap::new(), scores: Vec::new() }
+    }
+
+    /// A token for which `allowed` holds, or none if there is none.
+    pub fn draw(&mut self, logits: &[f32], allowed: impl Fn(Token) -> bool) -> Option<Token> {
+        let settings = self.settings;
+        logits.clone_into(&mut self.scores);
+        for &(token, bias) in &settings.logit_bias {
+            self.scores[token as usize] += bias;
+        }
+        for (&token, count) in &self.counts {
+            self.scores[token as usize] -= settings.presence_penalty + count * settings.frequency_penalty;
+        }
+
+        let (mut best, mut best_score) = (None, f32::NEG_INFINITY);
+        for (token, &score) in (0..).zip(&self.scores) {
+            if score > best_score && allowed(token) {
+                (best, best_score) = (Some(token), score);
+            }
+        }
+        let token = if settings.temperature > 0.0 { self.draw_at_random(best_score, allowed).or(best) } else { best }?;
+        *self.counts.entry(token).or_default() += 1.0;
+        Some(token)
+    }
+
+    fn draw_at_random(&mut self, best_score: f32, allowed: impl Fn(Token) -> bool) -> Option<Token> {
+        let scaled = (0..).zip(&self.scores).map(|(token, score)| (token, (score - best_score) / self.settings.temperature));
+        let mut weights: Vec<(Token, f32)> = scaled
+            .filter(|&(token, score)| score > -NEGLIGIBLE && allowed(token))
+            .map(|(token, score)| (token, score.exp()))
+            .collect();
+        let top_k = self.settings.top_k.filter(|&k| k > 0);
+        let top_p = self.settings.top_p.filter(|&p| p < 1.0);
+        if top_k.is_some() || top_p.is_some() {
+            weights.sort_by(|a, b| b.1.total_cmp(&a.1));
+            weights.truncate(top_k.unwrap_or(usize::MAX));
+            weights.truncate(reaching(&weights, top_p.unwrap_or(1.0)).map_or(usize::MAX, |last| last + 1));
+        }
+        reaching(&weights, self.random.f32()).map(|index| weights[index].0)
+    }
+}
+
+/// The index at which the running sum of weights reaches this share of their total.
+fn reaching(weights: &[(Token, f32)], share: f32) -> Option<usize> {
+    let mut left = f64::from(share) * weights.iter().map(|&(_, weight)| f64::from(weight)).sum::<f64>();
+    weights.iter().position(|&(_, weight)| {
+        left -= f64::from(weight);
+        left <= 0.0
+    })
+}
+
+/// The logarithm of the sum of the exponentials: a logit less this is a log-probability.
+pub fn log_total(logits: impl Iterator<Item = f32> + Clone) -> f32 {
+    let best = logits.clone().fold(f32::NEG_INFINITY, f32::max);
+    best + logits.filter(|logit| logit - best > -NEGLIGIBLE).map(|logit| (logit - best).exp()).sum::<f32>().ln()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LOGITS: [f32; 4] = [0.0, 2.0, 1.0, 9.0];
+
+    /// How often each of the first three tokens is drawn in a thousand; the fourth is never allowed.
+    fn tally(settings: Sampling) -> [usize; 3] {
+        let settings = Sampling { seed: Some(7), ..settings };
+        let mut sampler = Sampler::new(&settings);
+        let mut counts = [0; 3];
+        for _ in 0..1000 {
+            counts[sampler.draw(&LOGITS, |token| token < 3).unwrap() as usize] += 1;
+        }
+        counts
+    }
+
+    #[test]
+    fn draws_follow_the_settings() {
+        let warm = Sampling { temperature: 1.0, ..Sampling::default() };
+        assert_eq!(tally(Sampling::default()), [0, 1000, 0]);
+        assert_eq!(tally(Sampling { logit_bias: vec![(0, 5.0)], ..Sampling::default() }), [1000, 0, 0]);
+        assert_eq!(tally(Sampling { top_p: Some(0.5), ..warm.clone() }), [0, 1000, 0]);
+        assert_eq!(tally(Sampling { top_k: Some(2), ..warm.clone() })[0], 0);
+        assert_eq!(tally(warm.clone()), tally(warm.clone()));
+        for (drawn, expected) in tally(warm).into_iter().zip([90, 665, 245]) {
+            assert!(drawn.abs_diff(expected) < 40, "{drawn} against {expected}");
+        }
+        assert!(tally(Sampling { frequency_penalty: 1.0, ..Sampling::default() }).iter().all(|&count| count > 330));
+    }
+}
