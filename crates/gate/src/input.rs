@@ -1,0 +1,51 @@
+//! The one place where files become text and JSON.
+
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::Error;
+
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    let text = std::fs::read_to_string(path).map_err(|error| Error::file(path, error))?;
+    Ok(without_bom(&text).to_owned())
+}
+
+pub fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
+
+pub fn read_json(path: &Path) -> Result<Value, Error> {
+    serde_json::from_str(&read_text(path)?).map_err(|error| Error::file(path, error))
+}
+
+/// The lines that hold something, each with its number as an editor shows it.
+pub fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty())
+}
+
+/// Reads a JSON Lines file through `parse`, and puts the file and line on any complaint.
+pub fn read_lines<T>(path: &Path, mut parse: impl FnMut(usize, Value) -> Result<T, String>) -> Result<Vec<T>, Error> {
+    numbered_lines(&read_text(path)?)
+        .map(|(number, line)| {
+            object(line).and_then(|value| parse(number, value)).map_err(|why| Error::line(path, number, why))
+        })
+        .collect()
+}
+
+pub fn object(line: &str) -> Result<Value, String> {
+    match serde_json::from_str(line) {
+        Ok(value @ Value::Object(_)) => Ok(value),
+        Ok(_) => Err("each line must hold one JSON object".into()),
+        Err(error) => {
+            let reason = error.to_string().replace(" at line 1 column ", " at column ");
+            Err(format!("{reason}; each line must hold one whole JSON object"))
+        }
+    }
+}
+
+/// Deserializes, naming the field at fault.
+pub fn typed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+}

@@ -1,0 +1,92 @@
+//! Whether a reply is right, and if not, why.
+
+mod bfcl;
+mod calls;
+mod failure;
+mod listed;
+mod plan;
+mod values;
+mod words;
+
+use std::fmt;
+
+use groundfloor_core::{Finish, Reply, Turn};
+use serde::Serialize;
+
+pub(crate) use bfcl::GoldCall;
+use calls::Pairing;
+pub use failure::{Failure, Kind};
+pub(crate) use listed::ListedCall;
+pub(crate) use plan::Plan;
+pub(crate) use words::Speech;
+
+type Verdict = Result<(), Failure>;
+
+/// How hard to judge. BFCL cases have their own rules, and ignore these.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rules {
+    /// An invented optional argument fails a call, and a plan must hold its case's `mentions` word for word.
+    pub strict: bool,
+    /// A case that expects a question, a refusal or a confirmation passes whenever nothing is called.
+    pub calls_only: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) enum Expected {
+    Listed(Vec<ListedCall>),
+    Gold(Vec<GoldCall>),
+    AnyCall,
+    Words { speech: Speech, mentions: Vec<String> },
+    Plan(Plan),
+}
+
+impl Expected {
+    pub fn judge(&self, turn: &Turn, reply: &Reply, rules: Rules) -> Verdict {
+        let verdict = match self {
+            Self::Listed(due) => {
+                let names: Vec<&str> = due.iter().map(|call| call.name.as_str()).collect();
+                calls::judge(&names, &reply.calls, Pairing::Best, |i, given| due[i].judge(given, turn, rules.strict))
+            }
+            Self::Gold(due) => {
+                let names: Vec<&str> = due.iter().map(|call| call.name.as_str()).collect();
+                calls::judge(&names, &reply.calls, Pairing::FirstFit, |i, given| due[i].judge(given))
+            }
+            Self::AnyCall => calls::parse(&reply.calls).map(drop),
+            Self::Words { speech, mentions } => match reply.calls.first() {
+                Some(call) => Err(Kind::UnwantedCall.because(format!("{} is called", call.name))),
+                None if rules.calls_only => Ok(()),
+                None => words::judge(*speech, mentions, reply),
+            },
+            Self::Plan(plan) => plan.judge(&reply.text, rules.strict),
+        };
+        verdict.map_err(|failure| match failure.kind {
+            Kind::NoCall | Kind::Malformed if reply.finish == Finish::Length => {
+                Kind::CutShort.because("the reply ran out of tokens")
+            }
+            _ => failure,
+        })
+    }
+}
+
+impl fmt::Display for Expected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn lines(calls: &[impl ToString]) -> String {
+            calls.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
+        }
+        match self {
+            Self::Listed(calls) => f.write_str(&lines(calls)),
+            Self::Gold(calls) => f.write_str(&lines(calls)),
+            Self::AnyCall => f.write_str("any call"),
+            Self::Words { speech, mentions } if mentions.is_empty() => f.write_str(speech.label()),
+            Self::Words { speech, mentions } => write!(f, "{}, mentioning one of {mentions:?}", speech.label()),
+            Self::Plan(plan) => plan.fmt(f),
+        }
+    }
+}
+
+/// A reply in the notation of [`Expected`], so that the two read side by side.
+pub(crate) fn describe(reply: &Reply) -> String {
+    let text = Some(reply.text.trim().to_owned()).filter(|text| !text.is_empty());
+    let lines: Vec<String> = reply.calls.iter().map(calls::describe).chain(text).collect();
+    if lines.is_empty() { "(nothing)".into() } else { lines.join("\n") }
+}

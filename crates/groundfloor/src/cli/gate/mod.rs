@@ -1,0 +1,146 @@
+//! `groundfloor gate`. Whatever can be wrong with the flags or the files is found before a model loads.
+
+mod output;
+mod progress;
+mod source;
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{anyhow, ensure};
+use groundfloor_gate::{Case, PlannerFiles, Row, Rules, Run, RunFile, Selection, Split, load, printable};
+
+use output::OutputArgs;
+use progress::Progress;
+use source::{Source, SourceArgs};
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(after_help = "Exits with 3 if --min or --baseline is missed, and with 1 if the gate could not run.")]
+pub struct Gate {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Files of cases: groundfloor's, BFCL's or the planner benchmark's
+    #[arg(required = true)]
+    cases: Vec<PathBuf>,
+    /// Write each result to this run file as it comes; an unfinished file is resumed
+    #[arg(long, short, value_name = "RUN")]
+    out: Option<PathBuf>,
+    /// The run's name in reports; runs with one label share a column [default: the strategy, or the server's model]
+    #[arg(long)]
+    label: Option<String>,
+    /// Record a setting that the gate cannot see, such as a server's window
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_note)]
+    note: Vec<(String, String)>,
+    #[command(flatten, next_help_heading = "What is scored")]
+    source: SourceArgs,
+    #[command(flatten, next_help_heading = "Cases")]
+    choice: CaseArgs,
+    #[command(flatten, next_help_heading = "Results")]
+    output: OutputArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Set run files side by side, with no model
+    Report {
+        /// Run files, as --out writes them
+        #[arg(required = true)]
+        runs: Vec<PathBuf>,
+        #[command(flatten)]
+        output: OutputArgs,
+    },
+}
+
+#[derive(clap::Args)]
+struct CaseArgs {
+    /// all, dev (each file's even positions) or test (its odd ones)
+    #[arg(long, default_value = "all")]
+    split: Split,
+    /// Only these groups
+    #[arg(long, value_delimiter = ',')]
+    group: Vec<String>,
+    /// Only these cases
+    #[arg(long, value_delimiter = ',')]
+    id: Vec<String>,
+    /// Only the first N cases of each file
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<NonZeroUsize>,
+    /// Fail invented optional arguments, and hold plans to their `mentions` word for word
+    #[arg(long)]
+    strict: bool,
+    /// Pass a case that expects words whenever nothing is called, whatever is said
+    #[arg(long)]
+    calls_only: bool,
+    /// The system prompt of planner cases [default: system-prompt.txt beside them]
+    #[arg(long, value_name = "FILE")]
+    system: Option<PathBuf>,
+    /// The response schema of planner cases [default: response.schema.json beside them]
+    #[arg(long, value_name = "FILE")]
+    schema: Option<PathBuf>,
+}
+
+impl Gate {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let result = match &self.command {
+            Some(Command::Report { runs, output }) => report(runs, output),
+            None => self.score(),
+        };
+        // An error may quote a case or a server.
+        result.map_err(|error| anyhow!(format!("{error:#}").lines().map(printable).collect::<Vec<_>>().join("\n")))
+    }
+
+    fn score(&self) -> anyhow::Result<ExitCode> {
+        let CaseArgs { split, group, id, limit, strict, calls_only, system, schema } = &self.choice;
+        let cases = load(&self.cases, &PlannerFiles { system: system.clone(), schema: schema.clone() })?;
+        let selection =
+            Selection { split: *split, groups: group.clone(), ids: id.clone(), limit: limit.map(NonZeroUsize::get) };
+        let source = self.source.resolve()?;
+        let chosen = source.narrow(selection.apply(&cases)?)?;
+        let output = self.output.prepare(&chosen.iter().map(|case| case.place()).collect::<Vec<_>>())?;
+        self.out.iter().try_for_each(|out| self.output.check_apart_from(out))?;
+
+        let rules = Rules { strict: *strict, calls_only: *calls_only };
+        let mut run = self.empty_run(&source, rules)?;
+        let mut file = self.out.as_ref().map(|path| RunFile::open(path, &mut run, &cases)).transpose()?;
+        let mut done: HashMap<_, _> = run.rows.iter().map(|row| (row.key(), row.clone())).collect();
+        let pending: Vec<&Case> = chosen.iter().copied().filter(|case| !done.contains_key(&case.key())).collect();
+        let mut progress = Progress::new(chosen.len(), chosen.iter().filter_map(|case| done.get(&case.key())));
+        let is_live = !matches!(source, Source::Recorded { .. });
+        source.ask_each(&pending, |case, exchange| {
+            let row = Row::judge(case, exchange, rules);
+            file.iter_mut().try_for_each(|file| file.append(&row))?;
+            if is_live {
+                progress.advance(&row);
+            }
+            done.insert(case.key(), row);
+            Ok(())
+        })?;
+        drop(progress);
+        let rows = chosen.iter().filter_map(|case| done.remove(&case.key())).collect();
+        output.conclude(&[Run { rows, ..run }])
+    }
+
+    fn empty_run(&self, source: &Source, rules: Rules) -> anyhow::Result<Run> {
+        let mut settings = source.settings();
+        let switches = [("strict", rules.strict), ("calls only", rules.calls_only)];
+        settings.extend(switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| (name.into(), "on".into())));
+        for (name, value) in &self.note {
+            ensure!(settings.insert(name.clone(), value.clone()).is_none(), "the setting {name:?} is already recorded");
+        }
+        Ok(Run { label: self.label.clone().unwrap_or_else(|| source.label()), settings, rows: Vec::new() })
+    }
+}
+
+fn report(paths: &[PathBuf], output: &OutputArgs) -> anyhow::Result<ExitCode> {
+    let runs = paths.iter().map(|path| Run::read(path)).collect::<Result<Vec<_>, _>>()?;
+    let places: Vec<_> = runs.iter().flat_map(|run| &run.rows).map(Row::place).collect();
+    ensure!(!places.is_empty(), "the run files hold no results");
+    output.prepare(&places)?.conclude(&runs)
+}
+
+fn parse_note(note: &str) -> Result<(String, String), &'static str> {
+    note.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write a note as NAME=VALUE")
+}

@@ -1,0 +1,124 @@
+//! Where replies come from: the embedded model, a server, or a recording.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::ensure;
+use groundfloor::Options;
+use groundfloor_core::Responder;
+use groundfloor_gate::{Case, Exchange, Meter, Recording, Runner, Settings};
+use groundfloor_remote::{Endpoint, Remote};
+
+use super::progress::say;
+use crate::cli::floor::{self, FloorArgs};
+
+#[derive(clap::Args)]
+pub struct SourceArgs {
+    #[command(flatten)]
+    floor: FloorArgs,
+    /// Score this OpenAI-compatible server instead; --model is then the name to ask it for [default name: auto]
+    #[arg(long, conflicts_with_all = ["window", "threads", "strategy"])]
+    url: Option<String>,
+    /// The environment variable that holds the server's key
+    #[arg(long, value_name = "VARIABLE", requires = "url")]
+    key_env: Option<String>,
+    /// The process of a local server, to measure its CPU time and memory
+    #[arg(long, requires = "url")]
+    pid: Option<u32>,
+    /// How long to wait for one reply from the server
+    #[arg(long, value_name = "SECONDS", default_value_t = 1800, requires = "url")]
+    timeout: u32,
+    /// Judge the replies recorded in a run file or a log, with no model
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "model", "window", "threads", "strategy"])]
+    replay: Option<PathBuf>,
+}
+
+pub enum Source {
+    Embedded(Options),
+    Server { remote: Remote, model: String, pid: Option<u32> },
+    Recorded { recording: Recording, path: PathBuf },
+}
+
+impl SourceArgs {
+    /// Loads no model yet.
+    pub fn resolve(&self) -> anyhow::Result<Source> {
+        if let Some(path) = &self.replay {
+            return Ok(Source::Recorded { recording: Recording::read(path)?, path: path.clone() });
+        }
+        let Some(url) = self.url.clone() else {
+            return Ok(Source::Embedded(self.floor.options(&self.floor.read_config()?)));
+        };
+        let model = self.floor.model.clone().unwrap_or_else(|| "auto".into());
+        let timeout = Duration::from_secs(self.timeout.into());
+        let remote = Remote::new(&Endpoint { url, model: model.clone(), key_variable: self.key_env.clone(), timeout })?;
+        Ok(Source::Server { remote, model, pid: self.pid })
+    }
+}
+
+impl Source {
+    pub fn label(&self) -> String {
+        match self {
+            Self::Embedded(options) => options.floor.strategy.name().into(),
+            Self::Server { model, .. } => model.clone(),
+            Self::Recorded { recording, path } => {
+                recording.label.clone().unwrap_or_else(|| path.file_stem().unwrap_or_default().display().to_string())
+            }
+        }
+    }
+
+    pub fn settings(&self) -> Settings {
+        let or_default = |value: Option<usize>| value.map_or("default".into(), |value| value.to_string());
+        let settings = match self {
+            Self::Embedded(options) => vec![
+                ("groundfloor", env!("CARGO_PKG_VERSION").into()),
+                ("model", stamped(Path::new(&options.model))),
+                ("strategy", options.floor.strategy.name().into()),
+                ("window", or_default(options.engine.window)),
+                ("threads", or_default(options.engine.threads)),
+            ],
+            Self::Server { remote, model, .. } => vec![("url", remote.address()), ("model", model.clone())],
+            Self::Recorded { path, .. } => vec![("replay", stamped(path))],
+        };
+        settings.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    }
+
+    /// A recording answers only the cases that it holds.
+    pub fn narrow<'a>(&self, mut cases: Vec<&'a Case>) -> anyhow::Result<Vec<&'a Case>> {
+        if let Self::Recorded { recording, path } = self {
+            let selected = cases.len();
+            cases.retain(|case| recording.holds(case));
+            ensure!(!cases.is_empty(), "{} holds no reply to any of these cases", path.display());
+            if cases.len() < selected {
+                say(&format!("{} holds replies to {} of the {selected} cases", path.display(), cases.len()));
+            }
+        }
+        Ok(cases)
+    }
+
+    /// Hands each case's exchange to `keep`. With no cases, no model is loaded.
+    pub fn ask_each<'a>(
+        self,
+        cases: &[&'a Case],
+        mut keep: impl FnMut(&'a Case, Exchange) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut ask = |responder: &dyn Responder, meter| {
+            let mut runner = Runner::new(responder, meter);
+            cases.iter().try_for_each(|case| keep(case, runner.ask(case)?))
+        };
+        match self {
+            _ if cases.is_empty() => Ok(()),
+            Self::Embedded(options) => ask(&floor::open(options)?.floor, Meter::watch(std::process::id()).ok()),
+            Self::Server { remote, pid, .. } => ask(&remote, pid.map(Meter::watch).transpose()?),
+            Self::Recorded { recording, .. } => cases.iter().try_for_each(|case| keep(case, recording.replay(case)?)),
+        }
+    }
+}
+
+/// A name, with the time of its last change if it is a file, so that a run does not resume on a rewritten one.
+fn stamped(name: &Path) -> String {
+    let file = name.metadata().ok().filter(|metadata| metadata.is_file());
+    match file.and_then(|file| file.modified().ok()?.duration_since(UNIX_EPOCH).ok()) {
+        Some(changed) => format!("{} (written at {})", name.display(), changed.as_secs()),
+        None => name.display().to_string(),
+    }
+}
