@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Call, Cancel, Error, Message, Sampling, Work};
@@ -14,7 +15,7 @@ pub trait Backend: Send + Sync {
 
     fn count_text(&self, text: &str) -> usize;
 
-    /// Continues the prompt. Only `Output::Text`, `Output::Free` and a JSON answer reach `on_text`.
+    /// Continues the prompt. What it writes reaches `on_text`, unless it is part of a call.
     fn generate(
         &self,
         generation: &Generation,
@@ -30,6 +31,11 @@ pub trait Backend: Send + Sync {
 
     /// The log-odds that the model, left alone, would start a call (or one more) at this point.
     fn urge_to_call(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<f32>, Error>;
+
+    /// A fixed linear image of the model's last hidden state after the prompt, or nothing if it has none to give.
+    ///
+    /// It costs nothing straight after `urge_to_call`, or a `score` of one-token choices, on the same prompt.
+    fn state(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<Vec<f32>>, Error>;
 }
 
 /// Turns sentences into unit vectors that lie close when their meanings do.
@@ -52,6 +58,8 @@ pub struct Prompt {
 pub enum Next {
     #[default]
     Anything,
+    /// The message begins with these words.
+    Text(String),
     /// A call is open, and its tool's name comes next.
     Name,
     /// A call to this tool is open, and its arguments come next.
@@ -76,7 +84,7 @@ pub enum Output<'a> {
     Json(&'a Value),
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Generated {
     pub text: String,
     /// The calls found in `Output::Free`.
@@ -84,6 +92,8 @@ pub struct Generated {
     /// False when the token cap or the window ended the output.
     pub complete: bool,
     pub tokens: usize,
+    /// For JSON, where in `text` each freely drawn token ends, and its log-probability.
+    pub odds: Vec<(usize, f32)>,
     pub cost: Cost,
 }
 
@@ -93,13 +103,13 @@ pub struct Choice<'a> {
     pub prior: f32,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scored<T> {
     pub value: T,
     pub cost: Cost,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Cost {
     pub prompt_tokens: usize,
     pub cached_tokens: usize,

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::catalog::Shelf;
 use crate::run::{Models, Run};
-use crate::{Backend, Cancel, Embedder, Error, Reply, Responder, Strategy, Turn, baseline, grounded};
+use crate::{Backend, Calibration, Cancel, Embedder, Error, Reply, Responder, Strategy, Turn, baseline, grounded};
 
 /// How soon a turn that is still in the queue notices that it was cancelled.
 const CANCEL_POLL: Duration = Duration::from_millis(50);
@@ -20,11 +20,13 @@ pub struct FloorOptions {
     pub strategy: Strategy,
     /// Turns that may wait behind the running one. One more is refused as `Error::Busy`.
     pub queue: usize,
+    /// How evidence is weighed. It must have been fitted on this backend's weights, or be the default.
+    pub calibration: Calibration,
 }
 
 impl Default for FloorOptions {
     fn default() -> Self {
-        Self { tier: "floor".into(), strategy: Strategy::default(), queue: 32 }
+        Self { tier: "floor".into(), strategy: Strategy::default(), queue: 32, calibration: Calibration::default() }
     }
 }
 

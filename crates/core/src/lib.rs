@@ -2,6 +2,7 @@
 
 mod backend;
 mod baseline;
+mod calibration;
 mod cancel;
 mod catalog;
 mod error;
@@ -16,9 +17,11 @@ mod turn;
 mod words;
 
 pub use backend::{Backend, Choice, Cost, Embedder, Generated, Generation, Next, Output, Prompt, Scored};
+pub use calibration::{Calibration, Evidence, Example, Head, Question};
 pub use cancel::Cancel;
 pub use error::Error;
 pub use floor::{Floor, FloorOptions};
+pub use grounded::{Argument, Draft, Observation, Verdict};
 pub use reply::{Decision, Finish, Reply, Report, Responder, Strategy, Timings, Usage, Work};
 pub use stop::StopFilter;
 pub use turn::{Call, Format, Message, Sampling, Tool, ToolChoice, Turn};

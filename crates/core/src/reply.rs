@@ -44,6 +44,9 @@ pub struct Report {
     pub tier: String,
     pub strategy: Strategy,
     pub decision: Decision,
+    /// The estimated chance that the decision, and a call's tool and arguments, are right.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confidence: Option<f32>,
     /// The tools that the model could choose from, likeliest first.
     pub considered: Vec<String>,
     /// Optional arguments that the model wrote and nobody asked for, as `tool.argument`.

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::catalog::{Catalog, Shelf};
 use crate::schema::Schema;
 use crate::{
-    Backend, Call, Cancel, Choice, Cost, Decision, Embedder, Error, Finish, FloorOptions, Format, Generated,
+    Backend, Calibration, Call, Cancel, Choice, Cost, Decision, Embedder, Error, Finish, FloorOptions, Format, Generated,
     Generation, Message, Output, Prompt, Reply, Report, Scored, Timings, ToolChoice, Turn, Usage,
 };
 
@@ -22,6 +22,7 @@ pub struct Run<'a> {
     pub turn: &'a Turn,
     pub backend: &'a dyn Backend,
     pub embedder: Option<&'a dyn Embedder>,
+    pub calibration: &'a Calibration,
     pub cancel: &'a Cancel,
     pub catalog: Arc<Catalog>,
     /// The positions in the catalog of the tools that `tool_choice` allows.
@@ -47,7 +48,7 @@ impl<'a> Run<'a> {
     pub fn start(
         turn: &'a Turn,
         models: &'a Models,
-        options: &FloorOptions,
+        options: &'a FloorOptions,
         cancel: &'a Cancel,
         queued_at: Instant,
         on_text: &'a mut dyn FnMut(&str),
@@ -69,6 +70,7 @@ impl<'a> Run<'a> {
             turn,
             backend: &*models.backend,
             embedder: models.embedder.as_deref(),
+            calibration: &options.calibration,
             cancel,
             offered,
             must_call,
@@ -115,6 +117,10 @@ impl<'a> Run<'a> {
         self.backend.urge_to_call(prompt, self.cancel).map(|scored| self.take(scored))
     }
 
+    pub fn state(&mut self, prompt: &Prompt) -> Result<Vec<f32>, Error> {
+        self.backend.state(prompt, self.cancel).map(|scored| self.take(scored))
+    }
+
     fn take<T>(&mut self, scored: Scored<T>) -> T {
         self.spend(scored.cost);
         scored.value
@@ -122,7 +128,7 @@ impl<'a> Run<'a> {
 
     /// A turn has several prompts. Its usage is that of the first, and its work is that of all.
     fn spend(&mut self, cost: Cost) {
-        if self.report.work.generations == 0 {
+        if self.usage.prompt_tokens == 0 {
             self.usage.prompt_tokens = cost.prompt_tokens;
             self.usage.cached_tokens = cost.cached_tokens;
         }

@@ -7,7 +7,7 @@ use groundfloor_core::{Cancel, Error, Sampling};
 
 use crate::draft::Drafter;
 use crate::grammar::Guide;
-use crate::sample::Sampler;
+use crate::sample::{Sampler, log_total};
 use crate::sequence::Sequence;
 use crate::vocab::{Token, Vocab};
 
@@ -29,6 +29,8 @@ pub struct Decoding<'a> {
 pub struct Decoded {
     pub tokens: usize,
     pub complete: bool,
+    /// Under a guide, the byte at which each drawn token ends, and its log-probability.
+    pub odds: Vec<(usize, f32)>,
 }
 
 impl Decoding<'_> {
@@ -44,6 +46,7 @@ impl Decoding<'_> {
         let mut drafter = Drafter::new(vocab, &tokens, shortest_match);
         let mut sampler = Sampler::new(sampling);
         let mut forced = VecDeque::new();
+        let (mut odds, mut length) = (Vec::new(), 0);
         let complete = loop {
             let written = tokens.len() - start;
             if let Some(guide) = &mut guide {
@@ -72,7 +75,11 @@ impl Decoding<'_> {
                         Some(grammatical) => grammatical.is_allowed(token),
                         None => !(banned.contains(&token) || written == 0 && banned_first.contains(&token)),
                     };
-                    sampler.draw(logits, allowed).ok_or_else(|| Error::NoValidOutput("no token is allowed".into()))?
+                    let token = sampler.draw(logits, allowed).ok_or_else(|| Error::NoValidOutput("no token is allowed".into()))?;
+                    if guide.is_some() {
+                        odds.push((length + vocab.piece(token).len(), logits[token as usize] - log_total(logits.iter().copied())));
+                    }
+                    token
                 }
             };
             if vocab.ends().contains(&token) {
@@ -82,11 +89,12 @@ impl Decoding<'_> {
                 guide.advance(token, vocab)?;
             }
             tokens.push(token);
+            length += vocab.piece(token).len();
             drafter.push(vocab.piece(token));
             if on_piece(vocab.piece(token)).is_break() {
                 break true;
             }
         };
-        Ok(Decoded { tokens: tokens.len() - start, complete })
+        Ok(Decoded { tokens: tokens.len() - start, complete, odds })
     }
 }

@@ -20,6 +20,8 @@ use crate::vocab::{Token, Vocab};
 
 const DEFAULT_WINDOW: usize = 8192;
 
+const STATE_LENGTH: usize = 2048;
+
 /// More than any template takes to open a reply.
 const REPLY_HEADER_TOKENS: usize = 10;
 
@@ -96,7 +98,8 @@ impl Engine {
             sequence.checkpoint(&conversation[..conversation.len().saturating_sub(REPLY_HEADER_TOKENS)], cancel)?;
         }
         let value = work(&mut sequence)?;
-        let work = Work { generations: 1, ..sequence.take_work() };
+        let mut work = sequence.take_work();
+        work.generations = work.passes.min(1);
         Ok(Scored { value, cost: Cost { prompt_tokens: tokens.len(), cached_tokens, work } })
     }
 
@@ -157,13 +160,14 @@ impl Backend for Engine {
         let mut filter = StopFilter::new(stop.iter().map(String::as_str).chain(could_call.then(|| syntax.marker())));
         let mut bytes = self.chat.opening(&prompt.next, &|text| text.into()).into_bytes();
         let mut text = String::new();
+        let in_call = matches!(prompt.next, Next::Name | Next::Arguments(_));
         let mut send = |piece: String| {
-            if prompt.next == Next::Anything && !piece.is_empty() {
+            if !in_call && !piece.is_empty() {
                 on_text(&piece);
             }
             text += &piece;
         };
-        let Scored { value: decoded, cost } = self.run((prompt, &tokens), 1, cancel, |sequence| {
+        let Scored { value: mut decoded, cost } = self.run((prompt, &tokens), 1, cancel, |sequence| {
             decoding.run(sequence, cancel, |piece| {
                 bytes.extend(piece);
                 send(filter.push(piece));
@@ -175,16 +179,17 @@ impl Backend for Engine {
         })?;
         send(filter.finish());
 
-        if matches!(output, Output::Free) && prompt.next != Next::Anything {
+        if matches!(output, Output::Free) && in_call {
             text.clear();
-        } else if let Some(Frame { after, .. }) = frame {
+        } else if let Some(Frame { before, after }) = frame {
+            decoded.odds.iter_mut().for_each(|(end, _)| *end = end.saturating_sub(before.len()));
             text = text.strip_suffix(after).filter(|_| decoded.complete).unwrap_or(&text).trim().to_owned();
         }
         let calls = match output {
             Output::Free => syntax.read(&String::from_utf8_lossy(&bytes)),
             _ => Vec::new(),
         };
-        Ok(Generated { text, calls, complete: decoded.complete, tokens: decoded.tokens, cost })
+        Ok(Generated { text, calls, complete: decoded.complete, tokens: decoded.tokens, odds: decoded.odds, cost })
     }
 
     fn score(
@@ -230,6 +235,19 @@ impl Backend for Engine {
             let calls = |token| if prompt.calls.is_empty() { Some(token) == call_token } else { !self.vocab.ends().contains(&token) };
             let total = |wanted| log_total((0..).zip(logits).filter(|&(token, _)| calls(token) == wanted).map(|(_, &logit)| logit));
             Ok(total(true) - total(false))
+        })
+    }
+
+    /// Logits are a linear map of the hidden state, so an even sample of them carries it, and needs no extra pass.
+    fn state(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<Vec<f32>>, Error> {
+        let tokens = self.tokenize(prompt)?;
+        self.run((prompt, &tokens), 1, cancel, |sequence| {
+            let logits = sequence.predict(&tokens, |_| Vec::new(), cancel)?;
+            // The first quarter of a vocabulary holds its common tokens, whose rows were trained the most.
+            let step = (logits.len() / 4 / STATE_LENGTH).max(1);
+            let sample: Vec<f32> = logits.iter().step_by(step).take(STATE_LENGTH).copied().collect();
+            let mean = sample.iter().sum::<f32>() / sample.len() as f32;
+            Ok(sample.iter().map(|logit| logit - mean).collect())
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The product of 4-bit weights and a batch of tokens on AVX-512 VNNI, where most of a turn's time goes.
 //!
-//! ggml's kernel for this layout spends its time shuffling. This one unpacks sixteen weight rows once for up to
-//! sixteen tokens, and then does nothing but multiply. The linker puts it in the place of ggml's (see `build.rs`).
+//! ggml's kernel for this layout spends its time shuffling. This one unpacks sixteen weight rows once for
+//! eight tokens, and then does nothing but multiply. The linker puts it in the place of ggml's (see `build.rs`).
 //! The integer sums are the same, so results differ only by the rounding of their float total.
 
 use std::arch::x86_64::*;
@@ -26,7 +26,7 @@ struct Weights {
 #[repr(C)]
 struct Inputs {
     scales: [u16; 4],
-    /// `[eighth of the block][token][byte]`.
+    /// `[quarter of the block][token][byte]`.
     values: [[[i8; 8]; 4]; 4],
 }
 
@@ -57,12 +57,12 @@ unsafe extern "C" fn multiply(
         let weights = slice::from_raw_parts(weights, octets * blocks);
         let inputs = slice::from_raw_parts(inputs, quads * blocks);
         let summaries: Vec<Summary> = inputs.iter().map(|block| summarize(block)).collect();
-        let group = (GROUP_BYTES / (blocks * size_of::<Inputs>())).max(1).next_multiple_of(4);
+        let group = (GROUP_BYTES / (blocks * size_of::<Inputs>())).max(1).next_multiple_of(2);
         for first in (0..quads).step_by(group) {
             let last = quads.min(first + group);
             for (strip, weights) in weights.chunks(2 * blocks).enumerate() {
-                for quad in (first..last).step_by(4) {
-                    let tile = [tile::<1>, tile::<2>, tile::<3>, tile::<4>][(last - quad).min(4) - 1];
+                for quad in (first..last).step_by(2) {
+                    let tile = if last - quad > 1 { tile::<2> } else { tile::<1> };
                     let output = output.add(4 * quad * stride + 16 * strip);
                     tile(weights, &inputs[quad * blocks..], &summaries[quad * blocks..], blocks, output, stride);
                 }

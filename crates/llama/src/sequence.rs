@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use groundfloor_core::{Cancel, Error, Work};
-use llama_cpp_2::context::params::LlamaContextParams;
+use llama_cpp_2::context::params::{KvCacheType, LlamaContextParams};
 use llama_cpp_2::context::session::{LlamaStateSeqFlags, SeqState};
 use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::model::LlamaModel;
@@ -30,6 +30,7 @@ pub struct Sequence {
     context: Context,
     cache: Cache<SeqState>,
     rewinds: bool,
+    window: usize,
     tokens: Vec<Token>,
     rows: Range<usize>,
     /// The position of the first token of the last pass.
@@ -51,15 +52,20 @@ impl Sequence {
         } else {
             llama_cpp_sys_2::LLAMA_FLASH_ATTN_TYPE_DISABLED
         };
+        // Where the CPU multiplies bfloat16 directly, attention over it takes half the instructions.
+        let attention_type = if cfg!(target_feature = "avx512bf16") && !load::has_gpu() && std::env::var("F16").is_err() { KvCacheType::BF16 } else { KvCacheType::F16 };
         let params = LlamaContextParams::default()
             .with_n_batch(BATCH as u32)
             .with_n_ubatch(BATCH as u32)
             .with_swa_full(true)
+            .with_type_k(attention_type)
+            .with_type_v(attention_type)
             .with_flash_attention_policy(flash_attention);
         Ok(Self {
             context: load::context(model, window.max(BATCH), threads, params)?,
             cache: Cache::new(cache_bytes, rewinds),
             rewinds,
+            window,
             tokens: Vec::new(),
             rows: 0..0,
             pass_start: 0,
@@ -100,7 +106,14 @@ impl Sequence {
             self.seek(&tokens[..tokens.len().saturating_sub(1)])?;
             let mut guessed = if self.rewinds { guess(tokens.len() - self.tokens.len()) } else { Vec::new() };
             guessed.truncate(MAX_ROWS - 1);
-            self.read(&[tokens, &guessed].concat(), guessed.len() + 1, cancel)?;
+            let mut trial = [tokens, &guessed].concat();
+            let rows = tokens.len().saturating_sub(1)..trial.len();
+            // Kernels take tokens in fours and the rest one by one, so filling up the last four is quicker.
+            let unread = trial.len() - self.tokens.len();
+            if self.rewinds && unread > 1 && !unread.is_multiple_of(4) && trial.len() + 4 <= self.window {
+                trial.resize(self.tokens.len() + unread.next_multiple_of(4), trial[trial.len() - 1]);
+            }
+            self.read(&trial, rows, cancel)?;
         }
         self.logits_after(tokens).ok_or_else(|| engine_error("the prompt is empty"))
     }
@@ -109,7 +122,7 @@ impl Sequence {
     pub fn checkpoint(&mut self, tokens: &[Token], cancel: &Cancel) -> Result<(), Error> {
         if !self.rewinds && self.cache.wants(tokens, 0) {
             self.seek(tokens)?;
-            self.read(tokens, 0, cancel)?;
+            self.read(tokens, tokens.len()..tokens.len(), cancel)?;
             self.set_aside()?;
         }
         Ok(())
@@ -157,18 +170,17 @@ impl Sequence {
         let _ = self.context.with_dependent_mut(|_, context| context.kv_cache_seq_rm(0, None, None));
     }
 
-    /// Extends the context to `tokens`, with logits for the last `rows` of them.
-    fn read(&mut self, tokens: &[Token], rows: usize, cancel: &Cancel) -> Result<(), Error> {
+    /// Extends the context to `tokens`, with logits for `rows`, which lie near their end.
+    fn read(&mut self, tokens: &[Token], rows: Range<usize>, cancel: &Cancel) -> Result<(), Error> {
         debug_assert_eq!(common_prefix(&self.tokens, tokens), self.tokens.len());
-        let first_row = tokens.len().saturating_sub(rows);
         while self.tokens.len() < tokens.len() {
             cancel.check()?;
             let start = self.tokens.len();
             // Logits last only until the next pass, so all the rows go in the last one.
-            let end = if tokens.len() - start <= BATCH { tokens.len() } else { (start + BATCH).min(first_row) };
+            let end = if tokens.len() - start <= BATCH { tokens.len() } else { (start + BATCH).min(rows.start) };
             let mut batch = LlamaBatch::new(end - start, 1);
             for (position, &token) in (start..).zip(&tokens[start..end]) {
-                batch.add(LlamaToken(token as i32), position as i32, &[0], position >= first_row).map_err(engine_error)?;
+                batch.add(LlamaToken(token as i32), position as i32, &[0], rows.contains(&position)).map_err(engine_error)?;
             }
             if let Err(error) = self.context.with_dependent_mut(|_, context| context.decode(&mut batch)) {
                 self.clear();
@@ -178,7 +190,7 @@ impl Sequence {
             self.pass_start = start;
             self.work += Work { generations: 0, tokens: end - start, passes: 1 };
         }
-        self.rows = first_row..tokens.len();
+        self.rows = rows;
         Ok(())
     }
 }

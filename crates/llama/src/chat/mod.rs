@@ -53,11 +53,12 @@ impl Chat {
         Ok(text + &parts.join("\n"))
     }
 
-    /// The start of a call that is still being written. The space before its arguments is left to their first token.
+    /// The part of the reply that is still being written. The space before a call's arguments is left to their first token.
     pub fn opening(&self, next: &Next, disarm: Disarm) -> String {
         let syntax = self.syntax();
         match next {
             Next::Anything => String::new(),
+            Next::Text(text) => disarm(text).into_owned(),
             Next::Name => syntax.open.clone(),
             Next::Arguments(name) => [&syntax.open, &*disarm(name), syntax.middle.trim_end()].concat(),
         }

@@ -1,0 +1,9 @@
+//! The server, over real loopback sockets, on scripted responders.
+
+// Clippy allows these in `#[test]` functions, but not in the helpers that they share.
+#![allow(clippy::unwrap_used)]
+
+mod chat;
+mod guards;
+mod harness;
+mod lifecycle;
