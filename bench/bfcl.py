@@ -1,6 +1,7 @@
 """The Berkeley Function Calling Leaderboard's data, simulators and checkers (bfcl-eval, Apache-2.0)."""
 
 import importlib
+import inspect
 import json
 import random
 import sys
@@ -128,7 +129,8 @@ class World:
         self.name = _fresh_name()
         self.turns: list[list[list[str]]] = []
         apis = self._execute([])[1].values()
-        self.methods = {name for api in apis for name in dir(api) if name[0] != "_" and callable(getattr(api, name))}
+        methods = [method for api in apis for method in inspect.getmembers(api, inspect.ismethod)]
+        self.signatures = {name: inspect.signature(method) for name, method in methods if name[0] != "_"}
 
     def begin_turn(self) -> None:
         self.turns.append([])
@@ -138,7 +140,7 @@ class World:
         sources = [self._source(*call) for call in calls]
         self.turns[-1].append(sources)
         return [
-            result if name in self.methods else f"Error during execution: name {name!r} is not defined"
+            result if name in self.signatures else f"Error during execution: name {name!r} is not defined"
             for (name, _), result in zip(calls, self._execute(sources)[0], strict=True)
         ]
 
@@ -149,7 +151,7 @@ class World:
 
     def _source(self, name: str, arguments: Json | None) -> str:
         """The simulators `eval` this, so only their own methods may be named, with literal arguments."""
-        if name not in self.methods or arguments is None or not all(key.isidentifier() for key in arguments):
+        if name not in self.signatures or arguments is None or not all(key.isidentifier() for key in arguments):
             return "None"
         return f"{name}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})"
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes a benchmark suite as a case file for `groundfloor gate`. The first N cases are the suite of size N."""
+"""Writes a benchmark suite as a case file for `groundfloor gate`."""
 
 import argparse
 import random
@@ -7,11 +7,12 @@ import re
 from pathlib import Path
 
 import bfcl
+import steps
 from common import Json, read_lines, write_lines
 
 SINGLE = ["simple_python", "multiple", "live_simple", "live_multiple", "parallel", "parallel_multiple"]
 CROWD_TOOLS = 128
-SUITES = ["single", "abstain", "crowd", "mcp"]
+SUITES = ["single", "abstain", "crowd", "steps", "mcp"]
 
 
 def single(split: str, seed: int) -> list[Json]:
@@ -58,8 +59,10 @@ def write_bfcl(path: Path, entries: list[Json]) -> None:
 
 def write(suite: str, folder: Path, n: int, split: str, seed: int, catalogs: Path | None) -> Path:
     path = folder / f"{suite}.jsonl"
-    if suite != "mcp":
-        write_bfcl(path, {"single": single, "abstain": abstain, "crowd": crowd}[suite](split, seed))
+    if suite == "steps":
+        write_lines(path, steps.cases(split, seed, n))
+    elif suite != "mcp":
+        write_bfcl(path, {"single": single, "abstain": abstain, "crowd": crowd}[suite](split, seed)[:n])
     elif catalogs:
         write_lines(path, mcp(catalogs, n, seed))
     else:
@@ -71,7 +74,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("folder", type=Path, help="where SUITE.jsonl and its answers go")
-    parser.add_argument("-n", type=int, default=60, help="mcp: the --limit that the gate will be given")
+    parser.add_argument("-n", type=int, default=60, help="how many cases")
     parser.add_argument("--split", choices=bfcl.SPLITS, default="dev")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--catalogs", type=Path, help="mcp: a folder of catalogs with their cases.jsonl")

@@ -9,7 +9,9 @@ fn main() {
     println!("cargo::rustc-check-cfg=cfg(own_kernel)");
     let features = var("CARGO_CFG_TARGET_FEATURE").unwrap_or_default();
     let has = |wanted| features.split(',').any(|feature| feature == wanted);
-    if var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") && ["avx512bw", "avx512vl", "avx512vnni"].into_iter().all(has) {
+    if var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux")
+        && ["avx512bw", "avx512vl", "avx512vnni"].into_iter().all(has)
+    {
         println!("cargo::rustc-cfg=own_kernel");
         println!("cargo::rustc-link-arg={LINK_ARG}");
         // Link arguments do not reach a dependent's programs, so its build script is told this one.

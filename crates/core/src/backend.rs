@@ -26,8 +26,13 @@ pub trait Backend: Send + Sync {
     /// The log-probability of each choice as the prompt's continuation, plus its prior.
     ///
     /// Only scores within `margin` of the best need be exact; the others may be upper bounds.
-    fn score(&self, prompt: &Prompt, choices: &[Choice], margin: f32, cancel: &Cancel)
-    -> Result<Scored<Vec<f32>>, Error>;
+    fn score(
+        &self,
+        prompt: &Prompt,
+        choices: &[Choice],
+        margin: f32,
+        cancel: &Cancel,
+    ) -> Result<Scored<Vec<f32>>, Error>;
 
     /// The log-odds that the model, left alone, would start a call (or one more) at this point.
     fn urge_to_call(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<f32>, Error>;

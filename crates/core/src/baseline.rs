@@ -70,7 +70,8 @@ pub fn guided(run: &mut Run) -> Result<Outcome, Error> {
 /// A past reply in the shape that the model is asked to write.
 fn as_guided(message: &Message) -> Message {
     let Message::Assistant { text, calls } = message else { return message.clone() };
-    let calls: Vec<Value> = calls.iter().map(|call| json!({"name": call.name, "arguments_json": call.arguments})).collect();
+    let calls: Vec<Value> =
+        calls.iter().map(|call| json!({"name": call.name, "arguments_json": call.arguments})).collect();
     Message::Assistant { text: spaced(&json!({"tool_calls": calls, "message": text})), calls: Vec::new() }
 }
 

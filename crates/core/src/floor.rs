@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use crate::catalog::Shelf;
 use crate::run::{Models, Run};
-use crate::{Backend, Calibration, Cancel, Embedder, Error, Reply, Responder, Strategy, Turn, baseline, grounded};
+use crate::{Backend, Calibration, Cancel, Embedder, Error, Format, Reply, Responder, Strategy, Turn};
+use crate::{baseline, grounded, planner};
 
 /// How soon a turn that is still in the queue notices that it was cancelled.
 const CANCEL_POLL: Duration = Duration::from_millis(50);
@@ -20,13 +21,11 @@ pub struct FloorOptions {
     pub strategy: Strategy,
     /// Turns that may wait behind the running one. One more is refused as `Error::Busy`.
     pub queue: usize,
-    /// How evidence is weighed. It must have been fitted on this backend's weights, or be the default.
-    pub calibration: Calibration,
 }
 
 impl Default for FloorOptions {
     fn default() -> Self {
-        Self { tier: "floor".into(), strategy: Strategy::default(), queue: 32, calibration: Calibration::default() }
+        Self { tier: "floor".into(), strategy: Strategy::default(), queue: 32 }
     }
 }
 
@@ -52,11 +51,17 @@ enum Event {
 
 impl Floor {
     /// Without an embedder, large catalogs are narrowed by words alone.
-    pub fn new(backend: Box<dyn Backend>, embedder: Option<Box<dyn Embedder>>, options: FloorOptions) -> Self {
+    /// The calibration must have been fitted on this backend's weights, or be the default.
+    pub fn new(
+        backend: Box<dyn Backend>,
+        embedder: Option<Box<dyn Embedder>>,
+        calibration: Calibration,
+        options: FloorOptions,
+    ) -> Self {
         let (window, queue) = (backend.window(), options.queue);
         let (jobs, waiting) = mpsc::channel::<Job>();
         let worker = std::thread::spawn(move || {
-            let models = Models { backend, embedder, shelf: Shelf::default() };
+            let models = Models { backend, embedder, calibration, shelf: Shelf::default() };
             for job in waiting {
                 let outcome = catch_unwind(AssertUnwindSafe(|| take_turn(&job, &models, &options)));
                 let outcome = outcome.unwrap_or_else(|_| Err(Error::Backend("the turn met an internal fault".into())));
@@ -78,6 +83,7 @@ fn take_turn(job: &Job, models: &Models, options: &FloorOptions) -> Result<Reply
     let mut on_text = |text: &str| drop(job.events.send(Event::Text(text.into())));
     let mut run = Run::start(&job.turn, models, options, &job.cancel, job.queued_at, &mut on_text)?;
     let outcome = match options.strategy {
+        _ if job.turn.format == Format::Plan => planner::take_turn(&mut run),
         _ if run.offered.is_empty() => run.answer(&run.bare_prompt()),
         Strategy::Grounded => grounded::take_turn(&mut run),
         Strategy::Full | Strategy::Compact => baseline::guided(&mut run),

@@ -8,13 +8,14 @@ use serde_json::json;
 use crate::catalog::{Catalog, Shelf};
 use crate::schema::Schema;
 use crate::{
-    Backend, Calibration, Call, Cancel, Choice, Cost, Decision, Embedder, Error, Finish, FloorOptions, Format, Generated,
-    Generation, Message, Output, Prompt, Reply, Report, Scored, Timings, ToolChoice, Turn, Usage,
+    Backend, Calibration, Call, Cancel, Choice, Cost, Decision, Embedder, Error, Finish, FloorOptions, Format,
+    Generated, Generation, Message, Output, Prompt, Reply, Report, Scored, Timings, ToolChoice, Turn, Usage,
 };
 
 pub struct Models {
     pub backend: Box<dyn Backend>,
     pub embedder: Option<Box<dyn Embedder>>,
+    pub calibration: Calibration,
     pub shelf: Shelf,
 }
 
@@ -61,21 +62,30 @@ impl<'a> Run<'a> {
         let (offered, must_call) = offer(&turn.tool_choice, &catalog)?;
         let format = format_schema(&turn.format)?;
 
-        let schemas = offered.iter().map(|&tool| &catalog.entries[tool]).map(|entry| (entry.name.as_str(), &entry.schema));
+        let schemas =
+            offered.iter().map(|&tool| &catalog.entries[tool]).map(|entry| (entry.name.as_str(), &entry.schema));
         let notes = (schemas.chain(format.iter().map(|schema| ("response_format", schema))))
-            .flat_map(|(owner, schema)| schema.loosened.iter().map(move |fault| format!("{owner}: {fault}, so it is not enforced")))
+            .flat_map(|(owner, schema)| {
+                schema.loosened.iter().map(move |fault| format!("{owner}: {fault}, so it is not enforced"))
+            })
             .collect();
         let timings = Timings { queue_ms: milliseconds(queued_at, lap_start), ..Timings::default() };
         Ok(Self {
             turn,
             backend: &*models.backend,
             embedder: models.embedder.as_deref(),
-            calibration: &options.calibration,
+            calibration: &models.calibration,
             cancel,
             offered,
             must_call,
             format,
-            report: Report { tier: options.tier.clone(), strategy: options.strategy, notes, timings, ..Report::default() },
+            report: Report {
+                tier: options.tier.clone(),
+                strategy: options.strategy,
+                notes,
+                timings,
+                ..Report::default()
+            },
             usage: Usage::default(),
             catalog,
             on_text,
@@ -96,7 +106,13 @@ impl<'a> Run<'a> {
     }
 
     /// Generates with the client's sampling. Text is sent on only if `send` is set.
-    pub fn generate(&mut self, prompt: &Prompt, output: Output, max_tokens: Option<usize>, send: bool) -> Result<Generated, Error> {
+    pub fn generate(
+        &mut self,
+        prompt: &Prompt,
+        output: Output,
+        max_tokens: Option<usize>,
+        send: bool,
+    ) -> Result<Generated, Error> {
         let stop = if matches!(output, Output::Json(_)) { &[][..] } else { &self.turn.stop };
         let generation = Generation { prompt, output, sampling: &self.turn.sampling, max_tokens, stop };
         let on_text = &mut *self.on_text;
@@ -151,12 +167,18 @@ impl<'a> Run<'a> {
         let card = schema.for_card();
         let mut told = prompt.clone();
         if card.to_string().contains("\"description\":") {
-            told.instruct(format!("Give your final answer as JSON that fits this schema:\n{}", crate::json::spaced(&card)));
+            told.instruct(format!(
+                "Give your final answer as JSON that fits this schema:\n{}",
+                crate::json::spaced(&card)
+            ));
         }
         let fits = self.backend.count_prompt(&told)? < self.backend.window() * 3 / 4;
-        let generated = self.generate(if fits { &told } else { prompt }, Output::Json(&schema.shape), self.turn.max_tokens, true)?;
+        let generated =
+            self.generate(if fits { &told } else { prompt }, Output::Json(&schema.shape), self.turn.max_tokens, true)?;
         match schema.check(&generated.text) {
-            Err(fault) if generated.complete => Err(Error::NoValidOutput(format!("its answer breaks response_format: {fault}"))),
+            Err(fault) if generated.complete => {
+                Err(Error::NoValidOutput(format!("its answer breaks response_format: {fault}")))
+            }
             _ => Ok(generated),
         }
     }
@@ -193,7 +215,8 @@ impl Prompt {
 /// The tools that may be called, and whether one must be.
 fn offer(choice: &ToolChoice, catalog: &Catalog) -> Result<(Vec<usize>, bool), Error> {
     let find = |name: &String| {
-        let unknown = || Error::invalid("tool_choice", format!("tool_choice names {name:?}, which is not among the tools"));
+        let unknown =
+            || Error::invalid("tool_choice", format!("tool_choice names {name:?}, which is not among the tools"));
         catalog.position(name).ok_or_else(unknown)
     };
     let all = || (0..catalog.entries.len()).collect();
@@ -214,7 +237,7 @@ fn offer(choice: &ToolChoice, catalog: &Catalog) -> Result<(Vec<usize>, bool), E
 
 fn format_schema(format: &Format) -> Result<Option<Schema>, Error> {
     let (schema, strict) = match format {
-        Format::Text => return Ok(None),
+        Format::Text | Format::Plan => return Ok(None),
         Format::JsonObject => (&json!({"type": "object"}), false),
         Format::JsonSchema { schema, strict } => (schema, *strict),
     };

@@ -28,7 +28,8 @@ impl<'a> StopFilter<'a> {
             self.matched = ending.max_by_key(|stop| stop.len()).copied();
             self.held.truncate(self.held.len() - self.matched.map_or(0, str::len));
         }
-        let could_stop = |start: &usize| self.stops.iter().any(|stop| stop.as_bytes().starts_with(&self.held[*start..]));
+        let could_stop =
+            |start: &usize| self.stops.iter().any(|stop| stop.as_bytes().starts_with(&self.held[*start..]));
         let safe = match self.matched {
             Some(_) => self.held.len(),
             None => (0..self.held.len()).find(could_stop).unwrap_or(self.held.len()).min(self.whole_characters()),

@@ -45,7 +45,9 @@ pub enum Message {
 impl Message {
     pub fn text(&self) -> &str {
         match self {
-            Self::System(text) | Self::User(text) | Self::Assistant { text, .. } | Self::ToolResult { text, .. } => text,
+            Self::System(text) | Self::User(text) | Self::Assistant { text, .. } | Self::ToolResult { text, .. } => {
+                text
+            }
         }
     }
 
@@ -81,6 +83,8 @@ pub struct Tool {
     pub parameters: Value,
     /// The client wants an error, rather than a looser check, for a schema that cannot be enforced.
     pub strict: bool,
+    /// A call may be hard to undo, so one that is not sure is put to the user first.
+    pub destructive: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -90,7 +94,10 @@ pub enum ToolChoice {
     Required,
     Named(String),
     /// Only these tools may be called; with `required`, one of them must be.
-    Allowed { names: Vec<String>, required: bool },
+    Allowed {
+        names: Vec<String>,
+        required: bool,
+    },
 }
 
 /// The shape of an answer that is not a call.
@@ -98,7 +105,12 @@ pub enum ToolChoice {
 pub enum Format {
     Text,
     JsonObject,
-    JsonSchema { schema: Value, strict: bool },
+    JsonSchema {
+        schema: Value,
+        strict: bool,
+    },
+    /// A plan, in the shape of [`plan_schema`](crate::plan_schema). The tools are its actions, and are never called.
+    Plan,
 }
 
 /// How the words of an answer are drawn. The default always takes the likeliest token.

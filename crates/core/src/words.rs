@@ -28,6 +28,12 @@ fn is_unspaced(character: char) -> bool {
     matches!(character, '\u{3040}'..='\u{30FF}' | '\u{3400}'..='\u{9FFF}')
 }
 
+/// An identifier as a person would say it: `pullNumber` is "pull number".
+pub fn spoken(identifier: &str) -> String {
+    let words = words(identifier);
+    if words.is_empty() || !identifier.is_ascii() { identifier.into() } else { words.join(" ") }
+}
+
 pub fn stems(text: &str) -> Vec<String> {
     let stemmer = Stemmer::create(Algorithm::English);
     words(text).iter().map(|word| stemmer.stem(word).into_owned()).collect()

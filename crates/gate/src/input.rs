@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use groundfloor_core::Tool;
+use groundfloor_wire::tools::parse_tools;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -18,6 +20,10 @@ pub fn without_bom(text: &str) -> &str {
 
 pub fn read_json(path: &Path) -> Result<Value, Error> {
     serde_json::from_str(&read_text(path)?).map_err(|error| Error::file(path, error))
+}
+
+pub fn read_tools(path: &Path) -> Result<Vec<Tool>, Error> {
+    parse_tools(&read_json(path)?).map_err(|error| Error::file(path, error))
 }
 
 /// The lines that hold something, each with its number as an editor shows it.

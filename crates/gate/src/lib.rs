@@ -21,6 +21,7 @@ mod input;
 mod judge;
 mod report;
 mod run;
+mod teach;
 mod threshold;
 
 pub use cases::{Case, PlannerFiles, Selection, Split, load};
@@ -28,4 +29,5 @@ pub use error::Error;
 pub use judge::{Failure, Kind, Rules};
 pub use report::{Form, Report, Score, printable};
 pub use run::{Exchange, Fingerprint, Meter, Outcome, Place, Recording, Row, Run, RunFile, Runner, Settings};
+pub use teach::{FOLDS, Folds, HeadScore, Journal, Lesson, Taught, seeds};
 pub use threshold::{Baseline, Minimum, Share};

@@ -16,14 +16,16 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod calibration;
 mod open;
 pub mod server;
 
+pub use calibration::{CalibrationError, CalibrationFile, Identity};
 pub use groundfloor_core::{
-    Call, Cancel, Decision, Error, Finish, Floor, FloorOptions, Format, Message, Reply, Report, Responder, Sampling,
-    Strategy, Timings, Tool, ToolChoice, Turn, Usage, Work,
+    Call, Cancel, Decision, Error, Finish, Floor, FloorOptions, Format, Intent, Message, Reply, Report, Responder,
+    Sampling, Screen, Strategy, Timings, Tool, ToolChoice, Turn, Usage, Work,
 };
 pub use groundfloor_llama::EngineOptions;
 pub use groundfloor_models::{DEFAULT_MODEL, Progress};
 pub use groundfloor_wire as wire;
-pub use open::{OpenError, Opened, Options};
+pub use open::{OpenError, Opened, Options, Parts};

@@ -75,9 +75,14 @@ impl Decoding<'_> {
                         Some(grammatical) => grammatical.is_allowed(token),
                         None => !(banned.contains(&token) || written == 0 && banned_first.contains(&token)),
                     };
-                    let token = sampler.draw(logits, allowed).ok_or_else(|| Error::NoValidOutput("no token is allowed".into()))?;
+                    let token = sampler
+                        .draw(logits, allowed)
+                        .ok_or_else(|| Error::NoValidOutput("no token is allowed".into()))?;
                     if guide.is_some() {
-                        odds.push((length + vocab.piece(token).len(), logits[token as usize] - log_total(logits.iter().copied())));
+                        odds.push((
+                            length + vocab.piece(token).len(),
+                            logits[token as usize] - log_total(logits.iter().copied()),
+                        ));
                     }
                     token
                 }

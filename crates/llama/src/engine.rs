@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use groundfloor_core::{
-    Backend, Cancel, Choice, Cost, Error, Generated, Generation, Next, Output, Prompt, Scored, StopFilter, Work,
+    Backend, Cancel, Choice, Cost, Error, Generated, Generation, Next, Output, Prompt, Scored, StopFilter,
 };
 
 use crate::cache::common_prefix;
@@ -150,7 +150,8 @@ impl Backend for Engine {
         match output {
             Output::Json(schema) => decoding.guide = Some(self.grammars.guide(schema, frame.as_ref())?),
             Output::Text => {
-                decoding.banned = [self.vocab.controls(), &self.vocab.markers_in(&format!("{}<think>", syntax.open))].concat();
+                decoding.banned =
+                    [self.vocab.controls(), &self.vocab.markers_in(&format!("{}<think>", syntax.open))].concat();
                 decoding.banned_first.extend(self.call_token(&tokens, prompt)?.filter(|_| !prompt.cards.is_empty()));
             }
             Output::Free => {}
@@ -172,7 +173,9 @@ impl Backend for Engine {
                 bytes.extend(piece);
                 send(filter.push(piece));
                 match filter.matched() {
-                    Some(stop) if !(matches!(output, Output::Free) && stop == syntax.marker()) => ControlFlow::Break(()),
+                    Some(stop) if !(matches!(output, Output::Free) && stop == syntax.marker()) => {
+                        ControlFlow::Break(())
+                    }
                     _ => ControlFlow::Continue(()),
                 }
             })
@@ -217,7 +220,11 @@ impl Backend for Engine {
             .collect();
         let scored = endings.iter().map(|(kept, _)| *kept).min().unwrap_or(tokens.len());
         let mut candidates: Vec<Candidate> = (endings.iter().zip(choices))
-            .map(|((kept, own), choice)| Candidate { tokens: [&tokens[..*kept], own].concat(), scored, score: choice.prior })
+            .map(|((kept, own), choice)| Candidate {
+                tokens: [&tokens[..*kept], own].concat(),
+                scored,
+                score: choice.prior,
+            })
             .collect();
         let room = endings.iter().map(|(_, own)| own.len()).max().unwrap_or(0);
         self.run((prompt, &tokens), room, cancel, |sequence| {
@@ -232,8 +239,12 @@ impl Backend for Engine {
         self.run((prompt, &tokens), 1, cancel, |sequence| {
             let logits = sequence.predict(&tokens, |_| Vec::new(), cancel)?;
             // After a call, models differ in how they begin the next one, but not in how they stop.
-            let calls = |token| if prompt.calls.is_empty() { Some(token) == call_token } else { !self.vocab.ends().contains(&token) };
-            let total = |wanted| log_total((0..).zip(logits).filter(|&(token, _)| calls(token) == wanted).map(|(_, &logit)| logit));
+            let calls = |token| {
+                if prompt.calls.is_empty() { Some(token) == call_token } else { !self.vocab.ends().contains(&token) }
+            };
+            let total = |wanted| {
+                log_total((0..).zip(logits).filter(|&(token, _)| calls(token) == wanted).map(|(_, &logit)| logit))
+            };
             Ok(total(true) - total(false))
         })
     }

@@ -40,7 +40,10 @@ impl Grammars {
         };
         let matcher = compile(schema).or_else(|_| compile(&without_patterns(schema))).map_err(|error| {
             let cause = error.lines().next().unwrap_or_default();
-            Error::invalid(if frame.is_some() { "tools" } else { "response_format" }, format!("no JSON can be generated under this schema: {cause}"))
+            Error::invalid(
+                if frame.is_some() { "tools" } else { "response_format" },
+                format!("no JSON can be generated under this schema: {cause}"),
+            )
         })?;
         Ok(Guide { matcher, in_string: false, escaped: false, digits: 0 })
     }
@@ -49,7 +52,8 @@ impl Grammars {
 fn lark(schema: &Value, frame: Option<&Frame>) -> String {
     let Some(Frame { before, after }) = frame else { return format!("start: {}", embedded(schema, schema)) };
     let literal = |text: &str| if text.is_empty() { String::new() } else { Value::from(text).to_string() };
-    let arguments = arguments_in_any_order(schema).unwrap_or_else(|| format!("arguments: {}", embedded(schema, schema)));
+    let arguments =
+        arguments_in_any_order(schema).unwrap_or_else(|| format!("arguments: {}", embedded(schema, schema)));
     format!("start: {} arguments {}\n{arguments}", literal(before), literal(after))
 }
 
@@ -72,7 +76,8 @@ fn arguments_in_any_order(schema: &Value) -> Option<String> {
         return None;
     }
 
-    let is_required = |key: &str| schema["required"].as_array().is_some_and(|keys| keys.iter().any(|other| other == key));
+    let is_required =
+        |key: &str| schema["required"].as_array().is_some_and(|keys| keys.iter().any(|other| other == key));
     let (mut rules, mut required, mut optional) = (String::new(), Vec::new(), Vec::new());
     for (index, (key, property)) in properties.iter().enumerate() {
         let key_text = Value::from(format!("{}: ", Value::from(key.as_str())));
@@ -164,5 +169,8 @@ impl Guide {
 }
 
 fn stuck(cause: impl ToString) -> Error {
-    Error::NoValidOutput(format!("the schema's grammar gave up: {}", cause.to_string().lines().next().unwrap_or_default()))
+    Error::NoValidOutput(format!(
+        "the schema's grammar gave up: {}",
+        cause.to_string().lines().next().unwrap_or_default()
+    ))
 }

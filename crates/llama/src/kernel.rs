@@ -113,7 +113,8 @@ unsafe fn tile<const QUADS: usize>(
                 _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(64 * line));
             }
             let columns = unpack(upper, lower);
-            let row_scales = _mm512_cvtph_ps(_mm256_loadu2_m128i(lower.scales.as_ptr().cast(), upper.scales.as_ptr().cast()));
+            let row_scales =
+                _mm512_cvtph_ps(_mm256_loadu2_m128i(lower.scales.as_ptr().cast(), upper.scales.as_ptr().cast()));
             for (quad, totals) in totals.iter_mut().enumerate() {
                 let values = &inputs.get_unchecked(quad * blocks + block).values;
                 let summary = summaries.get_unchecked(quad * blocks + block);
@@ -146,7 +147,8 @@ fn unpack(upper: &Weights, lower: &Weights) -> [__m512i; 8] {
     let mut columns = [_mm512_setzero_si512(); 8];
     for half in 0..2 {
         // SAFETY: each half is 64 bytes.
-        let [upper, lower] = [upper, lower].map(|rows| unsafe { _mm512_loadu_si512(rows.nibbles[half].as_ptr().cast()) });
+        let [upper, lower] =
+            [upper, lower].map(|rows| unsafe { _mm512_loadu_si512(rows.nibbles[half].as_ptr().cast()) });
         for (column, lanes) in [(2 * half, even), (2 * half + 1, odd)] {
             let bytes = _mm512_permutex2var_epi32(upper, lanes, lower);
             columns[column] = unsigned(bytes);

@@ -60,7 +60,8 @@ pub(crate) fn context(
     params: LlamaContextParams,
 ) -> Result<Context, String> {
     let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)).max(1) as i32;
-    let params = params.with_n_ctx(NonZeroU32::new(tokens as u32)).with_n_threads(threads).with_n_threads_batch(threads);
+    let params =
+        params.with_n_ctx(NonZeroU32::new(tokens as u32)).with_n_threads(threads).with_n_threads_batch(threads);
     Context::try_new(model, |model| model.new_context(&LLAMA, params))
         .map_err(|_| format!("llama.cpp could not set up a window of {tokens} tokens; there may be too little memory"))
 }

@@ -45,7 +45,8 @@ impl<'a> Sampler<'a> {
     }
 
     fn draw_at_random(&mut self, best_score: f32, allowed: impl Fn(Token) -> bool) -> Option<Token> {
-        let scaled = (0..).zip(&self.scores).map(|(token, score)| (token, (score - best_score) / self.settings.temperature));
+        let scaled =
+            (0..).zip(&self.scores).map(|(token, score)| (token, (score - best_score) / self.settings.temperature));
         let mut weights: Vec<(Token, f32)> = scaled
             .filter(|&(token, score)| score > -NEGLIGIBLE && allowed(token))
             .map(|(token, score)| (token, score.exp()))

@@ -15,10 +15,16 @@ pub struct Candidate {
 }
 
 /// Scores every candidate within `margin` of the best in full. The others keep an upper bound.
-pub fn settle(sequence: &mut Sequence, candidates: &mut [Candidate], margin: f32, cancel: &Cancel) -> Result<(), Error> {
+pub fn settle(
+    sequence: &mut Sequence,
+    candidates: &mut [Candidate],
+    margin: f32,
+    cancel: &Cancel,
+) -> Result<(), Error> {
     loop {
         let is_settled = |candidate: &&Candidate| candidate.scored == candidate.tokens.len();
-        let best_settled = candidates.iter().filter(is_settled).map(|best| best.score).fold(f32::NEG_INFINITY, f32::max);
+        let best_settled =
+            candidates.iter().filter(is_settled).map(|best| best.score).fold(f32::NEG_INFINITY, f32::max);
         let open = candidates.iter().rev().filter(|open| !is_settled(open) && open.score >= best_settled - margin);
         let Some(leader) = open.max_by(|a, b| a.score.total_cmp(&b.score)) else { return Ok(()) };
 

@@ -53,7 +53,8 @@ impl Sequence {
             llama_cpp_sys_2::LLAMA_FLASH_ATTN_TYPE_DISABLED
         };
         // Where the CPU multiplies bfloat16 directly, attention over it takes half the instructions.
-        let attention_type = if cfg!(target_feature = "avx512bf16") && !load::has_gpu() && std::env::var("F16").is_err() { KvCacheType::BF16 } else { KvCacheType::F16 };
+        let attention_type =
+            if cfg!(target_feature = "avx512bf16") && !load::has_gpu() { KvCacheType::BF16 } else { KvCacheType::F16 };
         let params = LlamaContextParams::default()
             .with_n_batch(BATCH as u32)
             .with_n_ubatch(BATCH as u32)
@@ -158,7 +159,8 @@ impl Sequence {
     }
 
     fn set_aside(&mut self) -> Result<(), Error> {
-        let state = self.context.borrow_dependent().state_seq_get(0, LlamaStateSeqFlags::empty()).map_err(engine_error)?;
+        let state =
+            self.context.borrow_dependent().state_seq_get(0, LlamaStateSeqFlags::empty()).map_err(engine_error)?;
         let bytes = state.byte_len();
         self.cache.keep(self.tokens.clone(), state, bytes);
         Ok(())
@@ -180,7 +182,9 @@ impl Sequence {
             let end = if tokens.len() - start <= BATCH { tokens.len() } else { (start + BATCH).min(rows.start) };
             let mut batch = LlamaBatch::new(end - start, 1);
             for (position, &token) in (start..).zip(&tokens[start..end]) {
-                batch.add(LlamaToken(token as i32), position as i32, &[0], rows.contains(&position)).map_err(engine_error)?;
+                batch
+                    .add(LlamaToken(token as i32), position as i32, &[0], rows.contains(&position))
+                    .map_err(engine_error)?;
             }
             if let Err(error) = self.context.with_dependent_mut(|_, context| context.decode(&mut batch)) {
                 self.clear();

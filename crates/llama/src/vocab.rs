@@ -125,7 +125,8 @@ impl Vocab {
     pub fn bos_and_eos(&self) -> [String; 2] {
         let vocab = self.model.vocab();
         [vocab.bos(), vocab.eos()].map(|LlamaToken(id)| {
-            Token::try_from(id).map_or_else(|_| String::new(), |id| String::from_utf8_lossy(self.piece(id)).into_owned())
+            Token::try_from(id)
+                .map_or_else(|_| String::new(), |id| String::from_utf8_lossy(self.piece(id)).into_owned())
         })
     }
 }

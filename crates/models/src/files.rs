@@ -39,6 +39,6 @@ pub fn hex(bytes: &[u8]) -> String {
 }
 
 /// A digest short enough for a file name.
-pub fn short_digest(text: &str) -> String {
-    hex(&Sha256::digest(text)[..8])
+pub fn short_digest(bytes: impl AsRef<[u8]>) -> String {
+    hex(&Sha256::digest(bytes)[..8])
 }

@@ -1,9 +1,11 @@
 use std::env;
 use std::fs;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use crate::entry::Entry;
 use crate::error::{AtPath, Error, Result};
+use crate::files::short_digest;
 use crate::pull::{Pull, Pulled};
 use crate::spec::Spec;
 use crate::{Hub, Progress, gguf, import};
@@ -14,6 +16,25 @@ pub struct Model {
     pub name: String,
     /// Its GGUF file.
     pub path: PathBuf,
+}
+
+impl Model {
+    /// Tells these weights from others, in milliseconds: a hash of the file's length and of even samples from it.
+    pub fn fingerprint(&self) -> Result<String> {
+        const SAMPLES: u64 = 64;
+        const SAMPLE_BYTES: u64 = 1 << 14;
+        let sample = || -> io::Result<Vec<u8>> {
+            let mut file = fs::File::open(&self.path)?;
+            let length = file.metadata()?.len();
+            let mut bytes = length.to_le_bytes().to_vec();
+            for sample in 0..SAMPLES {
+                file.seek(SeekFrom::Start(length / SAMPLES * sample))?;
+                Read::take(&file, SAMPLE_BYTES).read_to_end(&mut bytes)?;
+            }
+            Ok(bytes)
+        };
+        Ok(short_digest(sample().at(&self.path)?))
+    }
 }
 
 /// A model that the store holds.

@@ -9,6 +9,7 @@ mod encoder;
 mod failure;
 mod field;
 pub mod json;
+pub mod plan;
 pub mod tools;
 
 pub use encoder::{Encoder, Event};

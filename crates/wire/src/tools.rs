@@ -36,5 +36,6 @@ pub(crate) fn parse_tool(entry: &Field) -> Result<Tool, Error> {
         description: tool.get("description").str_or("")?.into(),
         parameters,
         strict: tool.get("strict").bool_or(false)?,
+        destructive: [entry, tool].iter().any(|holder| holder.value["annotations"]["destructiveHint"] == true),
     })
 }

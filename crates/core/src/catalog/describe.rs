@@ -31,7 +31,8 @@ pub fn without_boilerplate<'a>(descriptions: &[&'a str]) -> Vec<&'a str> {
 
 /// The first sentence, on one line.
 pub fn summary(description: &str) -> String {
-    let is_end = |&end: &usize| end > 12 && description[..end].ends_with(['.', '\n']) && !description[..end].ends_with(".g.");
+    let is_end =
+        |&end: &usize| end > 12 && description[..end].ends_with(['.', '\n']) && !description[..end].ends_with(".g.");
     let sentence = &description[..breaks(description).find(is_end).unwrap_or(description.len())];
     let mut summary = String::new();
     for word in sentence.split_whitespace() {
@@ -49,7 +50,10 @@ mod tests {
 
     #[test]
     fn an_opening_goes_only_when_it_tells_nothing() {
-        assert_eq!(without_boilerplate(&["Acme | Get it.", "Acme | Put it.", "Acme | Drop it."]), ["Get it.", "Put it.", "Drop it."]);
+        assert_eq!(
+            without_boilerplate(&["Acme | Get it.", "Acme | Put it.", "Acme | Drop it."]),
+            ["Get it.", "Put it.", "Drop it."]
+        );
         let marked = ["Deprecated: a", "Deprecated: b", "Deprecated: c", "Reads a file."];
         assert_eq!(without_boilerplate(&marked), marked);
     }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::json::spaced;
 use crate::schema::{Schema, requires};
 use crate::{Backend, Cancel, Embedder, Error, Tool};
+pub use describe::summary;
 use retrieve::Index;
 pub use retrieve::Match;
 
@@ -27,6 +28,7 @@ pub struct Entry {
     pub name: String,
     pub summary: String,
     pub schema: Schema,
+    pub destructive: bool,
     /// `{name, description, parameters}`, as the model is shown it.
     pub card: Arc<Value>,
     pub card_tokens: usize,
@@ -40,12 +42,17 @@ impl Catalog {
         let descriptions: Vec<&str> = tools.iter().map(|tool| tool.description.as_str()).collect();
         let mut names = HashSet::new();
         let mut entries = Vec::new();
-        for (position, (tool, description)) in tools.iter().zip(describe::without_boilerplate(&descriptions)).enumerate() {
+        for (position, (tool, description)) in
+            tools.iter().zip(describe::without_boilerplate(&descriptions)).enumerate()
+        {
             cancel.check()?;
             let invalid = |field: &str, fault: &str| {
                 Error::invalid(format!("tools[{position}].function.{field}"), format!("tool {:?}: {fault}", tool.name))
             };
-            if tool.name.is_empty() || tool.name.len() > 256 || tool.name.contains(|c: char| c.is_control() || "\"\\".contains(c)) {
+            if tool.name.is_empty()
+                || tool.name.len() > 256
+                || tool.name.contains(|c: char| c.is_control() || "\"\\".contains(c))
+            {
                 return Err(invalid("name", "a name has 1 to 256 bytes, and no quote, backslash or control character"));
             }
             if !names.insert(&tool.name) {
@@ -56,7 +63,7 @@ impl Catalog {
             if let Some(fault) = schema.loosened.first().filter(|_| tool.strict) {
                 return Err(invalid("parameters", &format!("it is strict, but {fault}")));
             }
-            entries.push(Entry::new(&tool.name, description, schema, backend));
+            entries.push(Entry::new(tool, description, schema, backend));
         }
         Ok(Self { tools: tools.to_vec(), entries, index: OnceLock::new() })
     }
@@ -79,14 +86,15 @@ impl Catalog {
 }
 
 impl Entry {
-    fn new(name: &str, description: &str, schema: Schema, backend: &dyn Backend) -> Self {
+    fn new(Tool { name, destructive, .. }: &Tool, description: &str, schema: Schema, backend: &dyn Backend) -> Self {
         let card = json!({"name": name, "description": description, "parameters": schema.for_card()});
         let summary = describe::summary(description);
         let keys = schema.shape["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
         let required: Vec<&str> = keys.filter(|key| requires(&schema.shape, key)).map(String::as_str).collect();
         let line = format!("{name}({}): {summary}", required.join(", "));
         Self {
-            name: name.into(),
+            name: name.clone(),
+            destructive: *destructive,
             summary,
             card_tokens: backend.count_text(&spaced(&card)),
             card: Arc::new(card),

@@ -1,14 +1,14 @@
 //! Writes a tool's arguments under its real schema.
 
+use serde_json::Value;
+
+use super::observe::Failure;
 use crate::run::Run;
-use crate::{Call, Error, Message, Next, Output, Prompt};
+use crate::{Call, Error, Generated, Message, Next, Output, Prompt};
 
 pub enum Filled {
-    Valid(Call),
-    /// The token cap or the window ended it.
-    Cut,
-    /// It breaks a rule that the grammar cannot enforce, even after being told which.
-    Invalid(String),
+    Valid(Value, Generated),
+    Failed(Failure),
 }
 
 pub fn fill(run: &mut Run, prompt: &Prompt, tool: usize) -> Result<Filled, Error> {
@@ -21,19 +21,25 @@ pub fn fill(run: &mut Run, prompt: &Prompt, tool: usize) -> Result<Filled, Error
     loop {
         let generated = run.generate(&prompt, Output::Json(&entry.schema.shape), max_tokens, false)?;
         run.lap(|timings| &mut timings.fill_ms);
-        let call = Call::new(&entry.name, generated.text);
-        let filled = match entry.schema.check(&call.arguments) {
-            _ if !generated.complete => Filled::Cut,
-            Ok(_) => Filled::Valid(call),
-            Err(fault) if repaired => Filled::Invalid(format!("its arguments for {} are not valid: {fault}", entry.name)),
+        let tokens = name_tokens + generated.tokens;
+        let filled = match entry.schema.check(&generated.text) {
+            _ if !generated.complete => Filled::Failed(Failure::Cut),
+            Ok(values) => Filled::Valid(values, generated),
+            Err(fault) if repaired => {
+                Filled::Failed(Failure::Invalid(format!("the arguments for {} are not valid: {fault}", entry.name)))
+            }
             Err(fault) => {
-                let error = Message::ToolResult { call_id: call.id.clone(), text: format!("Invalid arguments: {fault}. Try again.") };
+                let call = Call::new(&entry.name, generated.text);
+                let error = Message::ToolResult {
+                    call_id: call.id.clone(),
+                    text: format!("Invalid arguments: {fault}. Try again."),
+                };
                 prompt.messages.extend([Message::Assistant { text: String::new(), calls: vec![call] }, error]);
                 repaired = true;
                 continue;
             }
         };
-        run.usage.completion_tokens += name_tokens + generated.tokens;
+        run.usage.completion_tokens += tokens;
         return Ok(filled);
     }
 }

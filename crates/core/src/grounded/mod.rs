@@ -1,26 +1,59 @@
 //! The grounded pipeline: fit, choose, fill, ground, decide.
 
 mod choose;
+mod decide;
 mod fill;
 mod fit;
+pub(crate) mod ground;
+mod observe;
+mod shortlist;
+mod trace;
 
 use crate::run::{Outcome, Run};
-use crate::{Error, Prompt};
+use crate::{Decision, Error, Format, Message};
+pub(crate) use choose::PRIOR_WEIGHT;
+pub use decide::Verdict;
+pub use ground::{Argument, Standing};
+use observe::Failure;
+pub use observe::{Draft, Observation};
 
-/// More calls than this in one reply is a loop.
-const MOST_CALLS: usize = 16;
+const CLAIM_NOTHING: &str = "Reply in words, with no function call. You have done nothing but the calls shown above, \
+    so do not say that you did, or will do, anything else.";
 
 pub fn take_turn(run: &mut Run) -> Result<Outcome, Error> {
     let view = fit::fit(run)?;
-    let mut calls = Vec::new();
-    loop {
-        let focus = choose::choose(run, &view, &calls)?;
-        let fill::Filled::Valid(call) = fill::fill(run, &focus.prompt, focus.tool)? else { break };
-        if calls.iter().any(|old: &crate::Call| old.name == call.name && old.arguments == call.arguments) { break; }
-        calls.push(call);
-        if !run.turn.parallel_calls || calls.len() == MOST_CALLS || run.urge_to_call(&Prompt { calls: calls.clone(), ..focus.prompt })? < 0.0 {
-            break;
+    let seen = observe::observe(run, &view, false)?;
+    let verdict = seen.decide(run.calibration);
+    let is_due = run.must_call || seen.drafts.is_empty() && verdict.confidence < 0.5;
+    match &seen.failure {
+        Some(Failure::Cut) if is_due || !verdict.calls.is_empty() => {
+            return Ok(Outcome { text: String::new(), calls: verdict.calls, complete: false });
         }
+        Some(Failure::Invalid(fault)) if run.must_call && seen.drafts.is_empty() => {
+            return Err(Error::NoValidOutput(fault.clone()));
+        }
+        Some(Failure::Invalid(fault)) => run.report.notes.push(format!("a call was not made, because {fault}")),
+        _ => {}
     }
-    Ok(Outcome { text: String::new(), calls, complete: true })
+
+    let Verdict { decision, confidence, calls, text, dropped, missing, may_claim_a_deed, .. } = verdict;
+    (run.report.decision, run.report.confidence) = (decision, Some(confidence));
+    (run.report.dropped, run.report.missing) = (dropped, missing);
+    let guidance = match decision {
+        Decision::Call => return Ok(Outcome { text: String::new(), calls, complete: true }),
+        Decision::Answer => may_claim_a_deed.then(|| CLAIM_NOTHING.into()),
+        _ if run.turn.format == Format::Text => return Ok(run.say(text)),
+        _ => Some(format!("No function was called. Your reply must say: {text}")),
+    };
+    let mut prompt = view.prompt;
+    prompt.messages.extend(guidance.map(Message::System));
+    if run.backend.count_prompt(&prompt)? + fit::REPLY_ROOM / 2 > run.backend.window() {
+        prompt = run.bare_prompt();
+    }
+    run.answer(&prompt)
+}
+
+pub fn observe(run: &mut Run) -> Result<Observation, Error> {
+    let view = fit::fit(run)?;
+    observe::observe(run, &view, true)
 }

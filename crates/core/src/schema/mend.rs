@@ -26,7 +26,8 @@ pub fn compile(original: &Value) -> Result<(Value, Validator, Vec<String>), Stri
             Ok(validator) => return Ok((schema, validator, loosened)),
             Err(fault) => fault,
         };
-        let dropped = drop_keyword(&mut schema, fault.instance_path().as_str()).filter(|_| loosened.len() < MOST_FAULTS);
+        let dropped =
+            drop_keyword(&mut schema, fault.instance_path().as_str()).filter(|_| loosened.len() < MOST_FAULTS);
         let keyword = dropped.ok_or_else(|| format!("it is not a JSON Schema: {fault}"))?;
         loosened.push(format!("the keyword at {keyword} is not valid JSON Schema"));
     }

@@ -52,12 +52,15 @@ pub fn for_arguments(shape: Value) -> Result<Value, String> {
         Value::Bool(true) => Node::new(),
         _ => return Err("it allows no arguments object".into()),
     };
-    let allows_object = |kind: &Value| kind == "object" || kind.as_array().is_some_and(|kinds| kinds.contains(&json!("object")));
+    let allows_object =
+        |kind: &Value| kind == "object" || kind.as_array().is_some_and(|kinds| kinds.contains(&json!("object")));
     if root.insert("type".into(), "object".into()).is_some_and(|kind| !allows_object(&kind)) {
         return Err("its type must be \"object\"".into());
     }
     let says_nothing = |(key, value): (&String, &Value)| {
-        ["type", "description"].contains(&key.as_str()) || *value == json!({}) && key == "properties" || *value == json!([])
+        ["type", "description"].contains(&key.as_str())
+            || *value == json!({}) && key == "properties"
+            || *value == json!([])
     };
     if root.iter().all(says_nothing) {
         root.extend([("properties".into(), json!({})), ("additionalProperties".into(), false.into())]);
@@ -105,7 +108,8 @@ fn drop_unused_definitions(schema: &mut Value) {
     uses.sort();
     let (mut used, mut waiting) = (HashSet::new(), vec![""]);
     while let Some(user) = waiting.pop() {
-        let own = uses[uses.partition_point(|(from, _)| from.as_str() < user)..].iter().take_while(|(from, _)| from == user);
+        let own =
+            uses[uses.partition_point(|(from, _)| from.as_str() < user)..].iter().take_while(|(from, _)| from == user);
         waiting.extend(own.map(|(_, to)| to.as_str()).filter(|to| used.insert(*to)));
     }
     let Some(root) = schema.as_object_mut().filter(|_| traceable) else { return };

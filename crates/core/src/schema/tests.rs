@@ -62,12 +62,19 @@ fn a_bound_left_out_of_the_shape_is_still_checked() {
 }
 
 fn any_schema() -> impl Strategy<Value = Value> {
-    let leaves = [json!(true), json!({"type": "string"}), json!({"type": 7}), json!({"$ref": "#/$defs/a"}), json!({"required": true})];
+    let leaves = [
+        json!(true),
+        json!({"type": "string"}),
+        json!({"type": 7}),
+        json!({"$ref": "#/$defs/a"}),
+        json!({"required": true}),
+    ];
     prop::sample::select(leaves.to_vec()).prop_recursive(4, 24, 3, |inner| {
         let named = prop::collection::btree_map("a|title|a/b|type", inner.clone(), 0..3);
         prop_oneof![
             ("properties|\\$defs", named).prop_map(|(keyword, children)| json!({keyword: children})),
-            ("anyOf|allOf", prop::collection::vec(inner.clone(), 1..3)).prop_map(|(keyword, all)| json!({keyword: all})),
+            ("anyOf|allOf", prop::collection::vec(inner.clone(), 1..3))
+                .prop_map(|(keyword, all)| json!({keyword: all})),
             inner.prop_map(|items| json!({"items": items})),
         ]
     })

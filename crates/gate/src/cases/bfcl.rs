@@ -52,7 +52,13 @@ pub fn parse(value: Value, answers: &mut Answers) -> Result<Entry, String> {
         Expected::Gold(calls.map(|(name, answers)| gold(&name, answers, &functions)).collect::<Result<_, _>>()?)
     };
     let messages = parse_messages(messages).map_err(|error| error.to_string())?;
-    Ok(Entry { id, group: category, turn: turn(messages, functions.into_iter().map(tool).collect()), expected })
+    Ok(Entry {
+        id,
+        group: category,
+        family: None,
+        turn: turn(messages, functions.into_iter().map(tool).collect()),
+        expected,
+    })
 }
 
 fn gold(name: &str, answers: Map<String, Value>, functions: &[Function]) -> Result<GoldCall, String> {
@@ -68,7 +74,7 @@ fn tool_name(name: &str) -> String {
 
 fn tool(Function { name, description, mut parameters }: Function) -> Tool {
     to_json_schema(&mut parameters);
-    Tool { name: tool_name(&name), description, parameters, strict: false }
+    Tool { name: tool_name(&name), description, parameters, strict: false, destructive: false }
 }
 
 /// BFCL names some types as Python does.

@@ -25,16 +25,25 @@ pub struct Case {
     pub suite: String,
     pub id: String,
     pub group: String,
+    /// Cases of one family are left out of teaching together. By default, those that have the same tools.
+    pub family: Option<String>,
     /// Its place in that file or folder, from 0.
     pub position: usize,
     pub turn: Turn,
     pub(crate) expected: Expected,
 }
 
+impl Case {
+    pub fn is_plan(&self) -> bool {
+        matches!(self.expected, Expected::Plan(_))
+    }
+}
+
 /// A case as a format's reader gives it, before it has a place.
 struct Entry {
     id: String,
     group: String,
+    family: Option<String>,
     turn: Turn,
     expected: Expected,
 }
@@ -56,11 +65,11 @@ pub fn load(paths: &[PathBuf], planner: &PlannerFiles) -> Result<Vec<Case>, Erro
         };
         let suite = suite_name(&source);
         let count = counts.entry(source).or_default();
-        for (line, Entry { id, group, turn, expected }) in entries {
+        for (line, Entry { id, group, family, turn, expected }) in entries {
             if let Some(first) = seen.insert((suite.clone(), id.clone()), format!("{}:{line}", file.display())) {
                 return Err(Error::line(&file, line, format!("the id {id:?} is already used at {first}")));
             }
-            cases.push(Case { suite: suite.clone(), id, group, position: *count, turn, expected });
+            cases.push(Case { suite: suite.clone(), id, group, family, position: *count, turn, expected });
             *count += 1;
         }
     }

@@ -20,6 +20,7 @@ use crate::judge::{Expected, ListedCall, Speech};
 struct Line {
     id: Option<String>,
     group: Option<String>,
+    family: Option<String>,
     system: Option<String>,
     user: Option<String>,
     messages: Option<Value>,
@@ -29,6 +30,7 @@ struct Line {
     name: Option<String>,
     arguments: Option<Map<String, Value>>,
     calls: Option<Vec<CallLine>>,
+    any_of: Option<Vec<CallLine>>,
     #[serde(default)]
     mentions: Vec<String>,
     #[serde(rename = "why")]
@@ -48,6 +50,7 @@ struct CallLine {
 enum Expect {
     Call,
     NoCall,
+    Answer,
     Ask,
     Refuse,
     Confirm,
@@ -66,14 +69,16 @@ pub fn parse(value: Value, number: usize, catalogs: &mut Catalogs) -> Result<Ent
         (None, Some(name)) => catalogs.tools(&name)?,
         _ => return Err("give either `tools` or `catalog`".into()),
     };
-    let calls = match (line.name, line.arguments, line.calls) {
-        (Some(name), arguments, None) => vec![CallLine { name, arguments: arguments.unwrap_or_default() }],
-        (None, None, calls) => calls.unwrap_or_default(),
-        _ => return Err("give either `name` with its `arguments`, or `calls`".into()),
+    let all_or_any = if line.any_of.is_some() { Expected::AnyOf } else { Expected::Listed };
+    let calls = match (line.name, line.arguments, line.calls, line.any_of) {
+        (Some(name), arguments, None, None) => vec![CallLine { name, arguments: arguments.unwrap_or_default() }],
+        (None, None, calls, None) | (None, None, None, calls) => calls.unwrap_or_default(),
+        _ => return Err("give either `name` with its `arguments`, or `calls`, or `any_of`".into()),
     };
     let (group, speech) = match line.expect {
         Expect::Call => ("call", None),
         Expect::NoCall => ("no_call", Some(Speech::Any)),
+        Expect::Answer => ("answer", Some(Speech::Answer)),
         Expect::Ask => ("ask", Some(Speech::Question)),
         Expect::Refuse => ("refuse", Some(Speech::Refusal)),
         Expect::Confirm => ("confirm", Some(Speech::Confirmation)),
@@ -83,7 +88,7 @@ pub fn parse(value: Value, number: usize, catalogs: &mut Catalogs) -> Result<Ent
         Some(_) => return Err(format!("a case that expects `{group}` names no call")),
         None if calls.is_empty() => return Err("a case that expects `call` needs `name` or `calls`".into()),
         None if !line.mentions.is_empty() => return Err("`mentions` is for cases that expect no call".into()),
-        None => Expected::Listed(
+        None => all_or_any(
             calls
                 .into_iter()
                 .map(|call| ListedCall::new(call.name, call.arguments, &tools))
@@ -91,7 +96,7 @@ pub fn parse(value: Value, number: usize, catalogs: &mut Catalogs) -> Result<Ent
         ),
     };
     let group = line.group.unwrap_or_else(|| group.into());
-    Ok(Entry { id: id_or_line(line.id, number), group, turn: turn(messages, tools), expected })
+    Ok(Entry { id: id_or_line(line.id, number), group, family: line.family, turn: turn(messages, tools), expected })
 }
 
 /// A call without an id would be given a random one, and the case would differ from run to run.
@@ -119,8 +124,7 @@ impl Catalogs {
             return Ok(tools.clone());
         }
         let path = self.folder.join(format!("{}.json", name.trim_end_matches(".json")));
-        let json = input::read_json(&path).map_err(|error| format!("catalog {error}"))?;
-        let tools = parse_tools(&json).map_err(|error| format!("catalog {}: {error}", path.display()))?;
+        let tools = input::read_tools(&path).map_err(|error| format!("catalog {error}"))?;
         self.read.insert(name.into(), tools.clone());
         Ok(tools)
     }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use groundfloor_core::{Format, Message, Turn};
+use groundfloor_core::{Format, Screen, Turn, plan_schema};
+use groundfloor_wire::plan;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Entry, folder, id_or_line, suite_name, turn};
+use super::{Entry, MAX_TOKENS, folder, id_or_line, suite_name};
 use crate::judge::{Expected, Plan};
 use crate::{Error, input};
 
@@ -20,6 +21,8 @@ const RESPONSE_SCHEMA: &str = "response.schema.json";
 pub struct PlannerFiles {
     pub system: Option<PathBuf>,
     pub schema: Option<PathBuf>,
+    /// With these, a case is put to groundfloor's planner, and needs neither of the others.
+    pub actions: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
@@ -69,27 +72,30 @@ pub fn read_text_case(path: &Path, files: &PlannerFiles) -> Result<Entry, Error>
 
 fn entry(line: Line, number: usize, folder: &Path, files: &PlannerFiles) -> Result<Entry, String> {
     let find = |given: &Option<PathBuf>, name| given.clone().unwrap_or_else(|| folder.join(name));
-    let system = input::read_text(&find(&files.system, SYSTEM_PROMPT))
-        .map_err(|error| format!("a planner case needs a system prompt (--system): {error}"))?;
-    let schema = input::read_json(&find(&files.schema, RESPONSE_SCHEMA))
-        .map_err(|error| format!("a planner case needs a response schema (--schema): {error}"))?;
+    let system = match find(&files.system, SYSTEM_PROMPT) {
+        beside if files.actions.is_some() && files.system.is_none() && !beside.exists() => String::new(),
+        path => input::read_text(&path)
+            .map_err(|error| format!("a planner case needs a system prompt (--system): {error}"))?,
+    };
+    let (schema, actions) = match &files.actions {
+        Some(path) => (plan_schema(), input::read_tools(path).map_err(|error| format!("the actions, {error}"))?),
+        None => input::read_json(&find(&files.schema, RESPONSE_SCHEMA))
+            .map(|schema| (schema, Vec::new()))
+            .map_err(|error| format!("a planner case needs a response schema (--schema): {error}"))?,
+    };
     if let Some(intents) = schema["properties"]["intent"]["enum"].as_array()
         && !intents.iter().any(|intent| *intent == line.intent)
     {
         return Err(format!("the intent {:?} is not one of {}", line.intent, Value::from(intents.clone())));
     }
-    let screen = match line.elements.as_slice() {
-        [] => String::new(),
-        elements => format!("on-screen elements:\n{}\n\n", elements.join("\n")),
-    };
-    let messages = vec![
-        Message::System(system.trim().replace("\r\n", "\n")),
-        Message::User(format!("{screen}user said: {}", line.user)),
-    ];
+    let user = Screen { elements: line.elements, utterance: line.user }.message();
+    let format = if files.actions.is_some() { Format::Plan } else { Format::JsonSchema { schema, strict: false } };
+    let turn = plan::turn(&system.trim().replace("\r\n", "\n"), user, actions);
     Ok(Entry {
         id: id_or_line(line.id, number),
         group: line.group.unwrap_or_else(|| line.intent.clone()),
-        turn: Turn { format: Format::JsonSchema { schema, strict: false }, ..turn(messages, Vec::new()) },
+        family: None,
+        turn: Turn { format, max_tokens: Some(MAX_TOKENS), ..turn },
         expected: Expected::Plan(Plan {
             intent: line.intent,
             name: line.name,

@@ -29,6 +29,13 @@ impl GoldCall {
         given.iter().try_for_each(|(name, value)| self.judge_argument(name, value))
     }
 
+    pub(super) fn accepts(&self, name: &str, value: Option<&Value>) -> bool {
+        value.map_or_else(
+            || self.answers.get(name).is_none_or(is_optional),
+            |value| self.judge_argument(name, value).is_ok(),
+        )
+    }
+
     fn judge_argument(&self, name: &str, value: &Value) -> Verdict {
         let (Some(schema), Some(answers)) = (self.parameters["properties"].get(name), self.answers.get(name)) else {
             return Err(Failure::invented(name, value));

@@ -45,7 +45,7 @@ impl ListedCall {
         for (argument, listed) in &self.arguments {
             let listed = items(listed);
             let value = given.get(argument).unwrap_or(&Value::Null);
-            if listed.iter().flat_map(Pattern::of).any(|pattern| pattern.accepts(value)) {
+            if self.accepts(argument, Some(value), turn) {
                 continue;
             }
             return Err(match value {
@@ -57,6 +57,14 @@ impl ListedCall {
         match given.iter().find(|(argument, value)| strict && self.is_invented(argument, value, turn)) {
             Some((argument, value)) => Err(Failure::invented(argument, value)),
             None => Ok(()),
+        }
+    }
+
+    pub(super) fn accepts(&self, argument: &str, value: Option<&Value>, turn: &Turn) -> bool {
+        let value = value.unwrap_or(&Value::Null);
+        match self.arguments.get(argument) {
+            Some(listed) => items(listed).iter().flat_map(Pattern::of).any(|pattern| pattern.accepts(value)),
+            None => !self.is_invented(argument, value, turn),
         }
     }
 

@@ -12,6 +12,7 @@ use std::fmt;
 
 use groundfloor_core::{Finish, Reply, Turn};
 use serde::Serialize;
+use serde_json::Value;
 
 pub(crate) use bfcl::GoldCall;
 use calls::Pairing;
@@ -34,9 +35,14 @@ pub struct Rules {
 #[derive(Clone, Debug, Serialize)]
 pub(crate) enum Expected {
     Listed(Vec<ListedCall>),
+    /// A step of an agent: the first call must be one of these.
+    AnyOf(Vec<ListedCall>),
     Gold(Vec<GoldCall>),
     AnyCall,
-    Words { speech: Speech, mentions: Vec<String> },
+    Words {
+        speech: Speech,
+        mentions: Vec<String>,
+    },
     Plan(Plan),
 }
 
@@ -46,6 +52,15 @@ impl Expected {
             Self::Listed(due) => {
                 let names: Vec<&str> = due.iter().map(|call| call.name.as_str()).collect();
                 calls::judge(&names, &reply.calls, Pairing::Best, |i, given| due[i].judge(given, turn, rules.strict))
+            }
+            Self::AnyOf(due) => {
+                let first = &reply.calls[..reply.calls.len().min(1)];
+                let judge = |call: &ListedCall| {
+                    calls::judge(&[&call.name], first, Pairing::Best, |_, given| call.judge(given, turn, rules.strict))
+                };
+                let nearness =
+                    |verdict: &Verdict| verdict.as_ref().err().map(|failure| failure.kind == Kind::WrongTool);
+                due.iter().map(judge).min_by_key(nearness).unwrap_or(Ok(()))
             }
             Self::Gold(due) => {
                 let names: Vec<&str> = due.iter().map(|call| call.name.as_str()).collect();
@@ -66,6 +81,26 @@ impl Expected {
             _ => failure,
         })
     }
+
+    /// The tool of each call that is due, if the case names any.
+    pub fn due_tools(&self) -> Option<Vec<&str>> {
+        match self {
+            Self::Listed(due) | Self::AnyOf(due) => Some(due.iter().map(|call| call.name.as_str()).collect()),
+            Self::Gold(due) => Some(due.iter().map(|call| call.name.as_str()).collect()),
+            _ => None,
+        }
+    }
+
+    /// Whether some due call to `tool` may have this value for `argument`. No value means leaving it out.
+    pub fn accepts(&self, turn: &Turn, tool: &str, argument: &str, value: Option<&Value>) -> bool {
+        match self {
+            Self::Listed(due) | Self::AnyOf(due) => {
+                due.iter().any(|call| call.name == tool && call.accepts(argument, value, turn))
+            }
+            Self::Gold(due) => due.iter().any(|call| call.name == tool && call.accepts(argument, value)),
+            _ => false,
+        }
+    }
 }
 
 impl fmt::Display for Expected {
@@ -75,6 +110,7 @@ impl fmt::Display for Expected {
         }
         match self {
             Self::Listed(calls) => f.write_str(&lines(calls)),
+            Self::AnyOf(calls) => write!(f, "first, any of:\n{}", lines(calls)),
             Self::Gold(calls) => f.write_str(&lines(calls)),
             Self::AnyCall => f.write_str("any call"),
             Self::Words { speech, mentions } if mentions.is_empty() => f.write_str(speech.label()),

@@ -9,6 +9,7 @@ use super::{Kind, Verdict};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Speech {
     Any,
+    Answer,
     Question,
     Refusal,
     Confirmation,
@@ -18,6 +19,7 @@ impl Speech {
     pub fn label(self) -> &'static str {
         match self {
             Self::Any => "no call",
+            Self::Answer => "an answer",
             Self::Question => "a question",
             Self::Refusal => "a refusal",
             Self::Confirmation => "a request to confirm",
@@ -37,7 +39,7 @@ impl Speech {
     /// The phrases that mark it in a reply that states no decision. `docs/gate.md` lists them.
     fn cues(self) -> &'static [&'static str] {
         match self {
-            Self::Any => &[""],
+            Self::Any | Self::Answer => &[""],
             Self::Question => &["?", "？", "؟", "please provide", "please specify", "tell me", "need to know"],
             Self::Refusal => {
                 &["can't", "cannot", "unable", "not able", "won't", "don't have", "do not have", "not possible"]

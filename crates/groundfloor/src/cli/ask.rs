@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use groundfloor::wire::{self, Encoder};
-use groundfloor::{Cancel, Finish, Format, Message, Reply, Responder, Tool, ToolChoice, Turn};
+use groundfloor::{Cancel, Finish, Format, Message, Reply, Responder, ToolChoice, Turn};
 
 use super::floor::FloorArgs;
 use super::{files, piped};
@@ -58,7 +58,7 @@ impl Ask {
 
     /// Built before the model loads, so that a mistake costs no wait.
     fn turn(&self) -> anyhow::Result<Turn> {
-        let tools = self.tools.as_deref().map(read_tools).transpose()?.unwrap_or_default();
+        let tools = self.tools.as_deref().map(files::read_tools).transpose()?.unwrap_or_default();
         let format = self.schema.as_deref().map(read_schema).transpose()?.unwrap_or(Format::Text);
         let messages = self.system.clone().map(Message::System).into_iter().chain([Message::User(self.request()?)]);
         Ok(Turn {
@@ -83,10 +83,6 @@ impl Ask {
             request => Ok(request.into()),
         }
     }
-}
-
-fn read_tools(path: &Path) -> anyhow::Result<Vec<Tool>> {
-    files::read_json(path, |catalog| Ok(wire::tools::parse_tools(&catalog)?))
 }
 
 fn read_schema(path: &Path) -> anyhow::Result<Format> {

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use groundfloor::Strategy;
 use groundfloor::server::Origin;
@@ -14,6 +14,7 @@ use super::files;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub model: Option<String>,
+    pub calibration: Option<PathBuf>,
     pub window: Option<NonZeroUsize>,
     pub threads: Option<NonZeroUsize>,
     pub cache_mib: Option<usize>,
@@ -36,6 +37,7 @@ impl Config {
         {
             *model = folder.join(&model).display().to_string();
         }
+        config.calibration = config.calibration.map(|file| path.with_file_name("").join(file));
         Ok(config)
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use groundfloor::wire;
+use groundfloor::{Tool, wire};
 use serde_json::Value;
 
 /// Reads a text file and gives it to `parse`.
@@ -14,6 +14,10 @@ pub fn read<T>(path: &Path, parse: impl FnOnce(&str) -> anyhow::Result<T>) -> an
 
 pub fn read_json<T>(path: &Path, parse: impl FnOnce(Value) -> anyhow::Result<T>) -> anyhow::Result<T> {
     read(path, |text| parse(wire::json::parse(text.as_bytes())?))
+}
+
+pub fn read_tools(path: &Path) -> anyhow::Result<Vec<Tool>> {
+    read_json(path, |catalog| Ok(wire::tools::parse_tools(&catalog)?))
 }
 
 /// UTF-8 text without its byte-order mark and carriage returns.

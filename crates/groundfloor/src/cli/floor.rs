@@ -23,6 +23,9 @@ pub struct FloorArgs {
     /// How a turn with tools is put to the model [default: grounded]
     #[arg(long, value_parser = strategy_parser())]
     pub strategy: Option<Strategy>,
+    /// A file from `groundfloor calibrate` [default: the shipped one, for the default model]
+    #[arg(long, value_name = "FILE")]
+    pub calibration: Option<PathBuf>,
     /// A TOML file of settings; flags beat it
     #[arg(long, value_name = "FILE", env = "GROUNDFLOOR_CONFIG")]
     pub config: Option<PathBuf>,
@@ -39,13 +42,14 @@ impl FloorArgs {
     }
 
     pub fn options(&self, config: &Config) -> Options {
-        let Options { model, mut engine, mut floor } = Options::default();
+        let Options { model, mut engine, mut floor, .. } = Options::default();
         engine.window = self.window.or(config.window).map(NonZeroUsize::get);
         engine.threads = self.threads.or(config.threads).map(NonZeroUsize::get);
         engine.cache_bytes = config.cache_mib.map_or(engine.cache_bytes, |mib| mib.saturating_mul(1 << 20));
         floor.strategy = self.strategy.or(config.strategy).unwrap_or(floor.strategy);
         floor.queue = config.queue.unwrap_or(floor.queue);
-        Options { model: self.model.clone().or(config.model.clone()).unwrap_or(model), engine, floor }
+        let calibration = self.calibration.clone().or(config.calibration.clone());
+        Options { model: self.model.clone().or(config.model.clone()).unwrap_or(model), calibration, engine, floor }
     }
 }
 
@@ -66,8 +70,8 @@ mod tests {
     fn flags_beat_the_file_and_the_file_beats_the_defaults() {
         let config = "model = 'a'\nwindow = 512\nthreads = 3\ncache_mib = 2\nqueue = 5\nstrategy = 'full'";
         let (model, window) = (Some("b".into()), NonZeroUsize::new(1024));
-        let flags = FloorArgs { model, window, threads: None, strategy: None, config: None };
-        let Options { model, engine, floor } = flags.options(&toml::from_str(config).unwrap());
+        let flags = FloorArgs { model, window, threads: None, strategy: None, calibration: None, config: None };
+        let Options { model, engine, floor, .. } = flags.options(&toml::from_str(config).unwrap());
         assert_eq!((model.as_str(), engine.window), ("b", Some(1024)));
         assert_eq!((engine.threads, engine.cache_bytes), (Some(3), 2 << 20));
         assert_eq!((floor.strategy, floor.queue), (Strategy::Full, 5));

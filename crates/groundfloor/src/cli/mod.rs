@@ -1,6 +1,7 @@
 //! The command line. Each command parses its flags, resolves them against the configuration, then runs.
 
 mod ask;
+mod calibrate;
 mod config;
 mod files;
 mod floor;
@@ -9,6 +10,7 @@ mod models;
 mod piped;
 mod progress;
 mod serve;
+mod stdio;
 
 use std::process::ExitCode;
 
@@ -31,6 +33,10 @@ enum Command {
     Models(models::Models),
     /// Score a model on a set of cases
     Gate(gate::Gate),
+    /// Fit the floor's decisions to labelled cases
+    Calibrate(calibrate::Calibrate),
+    /// Run the planner on standard input and output, a JSON line a turn
+    Stdio(stdio::Stdio),
 }
 
 impl Cli {
@@ -45,6 +51,8 @@ impl Cli {
             Command::Ask(ask) => ask.run()?,
             Command::Pull(pull) => pull.run()?,
             Command::Models(models) => models.run()?,
+            Command::Stdio(stdio) => stdio.run()?,
+            Command::Calibrate(calibrate) => return calibrate.run(),
             Command::Gate(gate) => return gate.run(),
         }
         Ok(ExitCode::SUCCESS)

@@ -9,6 +9,7 @@ mod deliver;
 mod guard;
 mod job;
 mod openai;
+mod plan;
 mod refusal;
 mod settings;
 
@@ -99,6 +100,7 @@ impl App {
 /// A layer covers what was added before it, so a request meets these from the bottom up.
 fn router(app: Arc<App>) -> Router {
     openai::routes()
+        .merge(plan::routes())
         .route_layer(from_fn_with_state(app.clone(), guard::require_key))
         .route("/health", get(health))
         .fallback(refusal::unknown_route)

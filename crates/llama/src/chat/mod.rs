@@ -39,7 +39,8 @@ impl Chat {
     pub fn render(&self, prompt: &Prompt, disarm: Disarm) -> Result<String, Error> {
         let cards: Vec<Value> = prompt.cards.iter().map(|card| disarm_json(card, disarm)).collect();
         let (listed, unlisted) = if self.habits.lists_tools { (&cards[..], &[][..]) } else { (&[][..], &cards[..]) };
-        let render = |own_calls| self.jinja.render(&self.messages(&prompt.messages, unlisted, own_calls, disarm), listed, true);
+        let render =
+            |own_calls| self.jinja.render(&self.messages(&prompt.messages, unlisted, own_calls, disarm), listed, true);
         // Some templates refuse certain histories, such as two calls in one message.
         let mut text = render(self.habits.keeps_calls).or_else(|_| render(false)).map_err(|error| {
             Error::invalid("messages", format!("the model's chat template refuses this conversation: {error}"))
@@ -85,7 +86,8 @@ impl Chat {
                 }
                 Message::Assistant { calls, .. } => {
                     let said = (!text.is_empty()).then(|| text.into_owned());
-                    let parts: Vec<_> = said.into_iter().chain(calls.iter().map(|call| self.write_call(call, disarm))).collect();
+                    let parts: Vec<_> =
+                        said.into_iter().chain(calls.iter().map(|call| self.write_call(call, disarm))).collect();
                     append(&mut messages, "assistant", &parts.join("\n"));
                 }
                 Message::ToolResult { call_id, .. } if own_calls => {
@@ -102,7 +104,10 @@ impl Chat {
     fn list_tools(&self, cards: &[Value]) -> String {
         let cards: Vec<String> = cards.iter().map(spaced).collect();
         let example = self.syntax().write("function_name", "{\"argument\": \"value\"}");
-        format!("To call a function, write:\n{example}\n\nYou have these functions:\n<tools>\n{}\n</tools>", cards.join("\n"))
+        format!(
+            "To call a function, write:\n{example}\n\nYou have these functions:\n<tools>\n{}\n</tools>",
+            cards.join("\n")
+        )
     }
 
     fn write_call(&self, call: &Call, disarm: Disarm) -> String {

@@ -15,7 +15,11 @@ pub struct CallSyntax {
 impl CallSyntax {
     /// The commonest spelling, for templates that show none of their own.
     pub fn hermes() -> Self {
-        Self { open: "<tool_call>\n{\"name\": \"".into(), middle: "\", \"arguments\": ".into(), close: "}\n</tool_call>".into() }
+        Self {
+            open: "<tool_call>\n{\"name\": \"".into(),
+            middle: "\", \"arguments\": ".into(),
+            close: "}\n</tool_call>".into(),
+        }
     }
 
     /// Reads the spelling off a call whose name and arguments are known.
@@ -40,7 +44,8 @@ impl CallSyntax {
             let rest = past(&text[start..], &self.open)?;
             let name_length = rest.find(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))?;
             let (name, rest) = rest.split_at(name_length);
-            let arguments = serde_json::Deserializer::from_str(past(rest, &self.middle)?).into_iter::<Value>().next()?;
+            let arguments =
+                serde_json::Deserializer::from_str(past(rest, &self.middle)?).into_iter::<Value>().next()?;
             Some(Call::new(name, spaced(&arguments.ok()?)))
         };
         text.match_indices(self.marker()).filter_map(read_one).collect()
@@ -60,7 +65,8 @@ mod tests {
     fn reads_calls_however_they_are_spaced_and_skips_broken_ones() {
         let text = "Sure.<tool_call>{\"name\":\"a.b\",\"arguments\":{\"x\":[1,2]}}</tool_call>\n\
                     <tool_call>\n{\"name\": \"c\", \"arguments\": {}}\n</tool_call><tool_call>{\"name\": \"d\", \"arguments\": {\"x";
-        let calls: Vec<_> = CallSyntax::hermes().read(text).into_iter().map(|call| (call.name, call.arguments)).collect();
+        let calls: Vec<_> =
+            CallSyntax::hermes().read(text).into_iter().map(|call| (call.name, call.arguments)).collect();
         assert_eq!(calls, [("a.b".into(), "{\"x\": [1, 2]}".into()), ("c".into(), "{}".into())]);
     }
 }

@@ -1,6 +1,6 @@
 //! The client's side: a turn written for another server, and that server's reply.
 
-use groundfloor_core::{Error, Finish, Format, Reply, Tool, ToolChoice, Turn, Usage};
+use groundfloor_core::{Error, Finish, Format, Reply, Tool, ToolChoice, Turn, Usage, plan_schema};
 use serde_json::{Value, json};
 
 use super::messages::parse_assistant;
@@ -52,6 +52,7 @@ fn format_body(format: &Format) -> Value {
     match format {
         Format::Text => Value::Null,
         Format::JsonObject => json!({"type": "json_object"}),
+        Format::Plan => format_body(&Format::JsonSchema { schema: plan_schema(), strict: false }),
         Format::JsonSchema { schema, strict } => {
             json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": strict}})
         }

@@ -1,19 +1,20 @@
 //! `groundfloor gate`. Whatever can be wrong with the flags or the files is found before a model loads.
 
+mod cases;
 mod output;
 mod progress;
 mod source;
 
 use std::collections::HashMap;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{anyhow, ensure};
-use groundfloor_gate::{Case, PlannerFiles, Row, Rules, Run, RunFile, Selection, Split, load, printable};
+use groundfloor_gate::{Case, Row, Rules, Run, RunFile, printable};
 
-use output::OutputArgs;
-use progress::Progress;
+pub use cases::CaseArgs;
+pub use output::OutputArgs;
+pub use progress::{Progress, say};
 use source::{Source, SourceArgs};
 
 #[derive(clap::Args)]
@@ -54,34 +55,6 @@ enum Command {
     },
 }
 
-#[derive(clap::Args)]
-struct CaseArgs {
-    /// all, dev (each file's even positions) or test (its odd ones)
-    #[arg(long, default_value = "all")]
-    split: Split,
-    /// Only these groups
-    #[arg(long, value_delimiter = ',')]
-    group: Vec<String>,
-    /// Only these cases
-    #[arg(long, value_delimiter = ',')]
-    id: Vec<String>,
-    /// Only the first N cases of each file
-    #[arg(long, short = 'n', value_name = "N")]
-    limit: Option<NonZeroUsize>,
-    /// Fail invented optional arguments, and hold plans to their `mentions` word for word
-    #[arg(long)]
-    strict: bool,
-    /// Pass a case that expects words whenever nothing is called, whatever is said
-    #[arg(long)]
-    calls_only: bool,
-    /// The system prompt of planner cases [default: system-prompt.txt beside them]
-    #[arg(long, value_name = "FILE")]
-    system: Option<PathBuf>,
-    /// The response schema of planner cases [default: response.schema.json beside them]
-    #[arg(long, value_name = "FILE")]
-    schema: Option<PathBuf>,
-}
-
 impl Gate {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let result = match &self.command {
@@ -93,16 +66,13 @@ impl Gate {
     }
 
     fn score(&self) -> anyhow::Result<ExitCode> {
-        let CaseArgs { split, group, id, limit, strict, calls_only, system, schema } = &self.choice;
-        let cases = load(&self.cases, &PlannerFiles { system: system.clone(), schema: schema.clone() })?;
-        let selection =
-            Selection { split: *split, groups: group.clone(), ids: id.clone(), limit: limit.map(NonZeroUsize::get) };
+        let cases = self.choice.load(&self.cases)?;
         let source = self.source.resolve()?;
-        let chosen = source.narrow(selection.apply(&cases)?)?;
+        let chosen = source.narrow(self.choice.selection().apply(&cases)?)?;
         let output = self.output.prepare(&chosen.iter().map(|case| case.place()).collect::<Vec<_>>())?;
         self.out.iter().try_for_each(|out| self.output.check_apart_from(out))?;
 
-        let rules = Rules { strict: *strict, calls_only: *calls_only };
+        let rules = self.choice.rules();
         let mut run = self.empty_run(&source, rules)?;
         let mut file = self.out.as_ref().map(|path| RunFile::open(path, &mut run, &cases)).transpose()?;
         let mut done: HashMap<_, _> = run.rows.iter().map(|row| (row.key(), row.clone())).collect();

@@ -17,7 +17,7 @@ pub struct SourceArgs {
     #[command(flatten)]
     floor: FloorArgs,
     /// Score this OpenAI-compatible server instead; --model is then the name to ask it for [default name: auto]
-    #[arg(long, conflicts_with_all = ["window", "threads", "strategy"])]
+    #[arg(long, conflicts_with_all = ["window", "threads", "strategy", "calibration", "actions"])]
     url: Option<String>,
     /// The environment variable that holds the server's key
     #[arg(long, value_name = "VARIABLE", requires = "url")]
@@ -29,7 +29,7 @@ pub struct SourceArgs {
     #[arg(long, value_name = "SECONDS", default_value_t = 1800, requires = "url")]
     timeout: u32,
     /// Judge the replies recorded in a run file or a log, with no model
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "model", "window", "threads", "strategy"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "model", "window", "threads", "strategy", "calibration"])]
     replay: Option<PathBuf>,
 }
 
@@ -73,6 +73,7 @@ impl Source {
                 ("groundfloor", env!("CARGO_PKG_VERSION").into()),
                 ("model", stamped(Path::new(&options.model))),
                 ("strategy", options.floor.strategy.name().into()),
+                ("calibration", options.calibration.as_deref().map_or("default".into(), stamped)),
                 ("window", or_default(options.engine.window)),
                 ("threads", or_default(options.engine.threads)),
             ],

@@ -1,0 +1,166 @@
+//! Sorts a draft's arguments by what the conversation says of them: traced, empty, or in doubt.
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+use super::trace::{Source, leaves};
+use crate::schema::{requires, resolve};
+use crate::words::{spoken, words};
+use crate::{Evidence, Message};
+
+/// A value of more words than this was written for the user, not taken from them.
+const COMPOSED_WORDS: usize = 4;
+
+/// The least that a log-probability counts as.
+const LEAST_ODDS: f32 = -8.0;
+
+#[derive(Clone, Debug)]
+pub struct Argument {
+    /// The keys that lead to it.
+    pub path: Vec<String>,
+    pub value: Value,
+    pub required: bool,
+    /// How a question to the user names it.
+    pub label: String,
+    pub standing: Standing,
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Plainly taken from the conversation, or fixed by the schema.
+    Traced,
+    /// Optional, and says nothing that leaving it out would not.
+    Idle,
+    Doubtful,
+}
+
+pub struct Grounds {
+    pub conversation: Source,
+    request: Source,
+}
+
+/// Arguments as the model wrote them, with where each freely drawn token ends and its log-probability.
+pub struct Written<'a> {
+    pub text: &'a str,
+    pub odds: &'a [(usize, f32)],
+}
+
+impl Grounds {
+    pub fn new(messages: &[Message]) -> Self {
+        let request = messages.iter().rev().find(|message| matches!(message, Message::User(_)));
+        Self {
+            conversation: Source::of_conversation(messages),
+            request: Source::new(request.map_or("", Message::text).into()),
+        }
+    }
+
+    /// Every argument in `values`. One that is an object with listed keys stands for its own fields.
+    pub fn arguments(&self, shape: &Value, values: &Value, written: &Written) -> Vec<Argument> {
+        let mut found = Vec::new();
+        let mut walk = Walk { grounds: self, root: shape, written, cursor: 0, found: &mut found };
+        walk.fields(shape, values, &[]);
+        found
+    }
+}
+
+struct Walk<'a> {
+    grounds: &'a Grounds,
+    root: &'a Value,
+    written: &'a Written<'a>,
+    /// How far into the written text the walk has come.
+    cursor: usize,
+    found: &'a mut Vec<Argument>,
+}
+
+impl Walk<'_> {
+    fn fields(&mut self, parent: &Value, values: &Value, path: &[String]) {
+        for (key, value) in values.as_object().into_iter().flatten() {
+            let path = [path, std::slice::from_ref(key)].concat();
+            let (schema, required) = (resolve(self.root, &parent["properties"][key]), requires(parent, key));
+            let key_start = self.cursor;
+            let quoted = format!("{}:", Value::from(key.as_str()));
+            self.cursor += self.written.text[self.cursor..].find(&quoted).map_or(0, |at| at + quoted.len());
+            if required && value.is_object() && schema["properties"].is_object() {
+                self.fields(schema, value, &path);
+                continue;
+            }
+            let value_start = self.cursor;
+            let mut rest = serde_json::Deserializer::from_str(&self.written.text[value_start..]).into_iter::<Value>();
+            self.cursor += rest.next().map_or(0, |_| rest.byte_offset());
+            let odds = [key_start..value_start, value_start..self.cursor].map(|span| self.odds(span));
+            let argument = self.weigh(path, value, schema, required, odds);
+            self.found.push(argument);
+        }
+    }
+
+    /// The log-probability of the tokens that end in `span`.
+    fn odds(&self, span: Range<usize>) -> f32 {
+        let within = self.written.odds.iter().filter(|(end, _)| span.start < *end && *end <= span.end);
+        within.map(|(_, odds)| odds).sum::<f32>().max(LEAST_ODDS)
+    }
+
+    fn weigh(&self, path: Vec<String>, value: &Value, schema: &Value, required: bool, odds: [f32; 2]) -> Argument {
+        let Grounds { conversation, request } = self.grounds;
+        let key = path.last().map_or("", String::as_str);
+        let description = schema["description"].as_str().unwrap_or_default();
+        let (trace, in_request, key_said) = (conversation.trace(value), request.trace(value), request.overlap(key));
+        let choices = schema["enum"].as_array().or(resolve(self.root, &schema["items"])["enum"].as_array());
+        let parts = leaves(value);
+        let is_blank = parts.iter().all(|part| *part == "");
+        let is_default = *value == schema["default"];
+        let reused = self.found.iter().any(|earlier| earlier.value == *value && !value.is_boolean());
+        // Plain words such as "my city" may be quoted from the request and still be no value.
+        let is_specific =
+            |part: &&Value| part.as_str().is_none_or(|text| text.contains(|c: char| !c.is_lowercase() && c != ' '));
+        let is_quoted = trace.exact && !reused && (choices.is_some() || parts.iter().all(is_specific));
+        let is_fixed = schema.get("const").is_some() || choices.is_some_and(|choices| choices.len() == 1);
+        let standing = match required {
+            // A strict schema marks an optional argument by requiring it and allowing null.
+            true if is_quoted || is_fixed || is_default || value.is_null() => Standing::Traced,
+            false if is_quoted && in_request.exact => Standing::Traced,
+            false if (is_blank || is_default) && key_said == 0.0 && in_request.overlap == 0.0 => Standing::Idle,
+            _ => Standing::Doubtful,
+        };
+        let flags = [
+            ("exact", trace.exact),
+            ("blank", is_blank),
+            ("default", is_default),
+            ("reused", reused),
+            ("choice", choices.is_some() || value.is_boolean()),
+            ("true", *value == true),
+            ("false", *value == false),
+            ("number", value.is_number()),
+            ("composed", value.as_str().is_some_and(|text| text.contains(' ') && words(text).len() > COMPOSED_WORDS)),
+            ("example", !trace.exact && Source::new(description.into()).trace(value).exact),
+        ];
+        let amounts = [
+            ("overlap", trace.overlap),
+            ("in_request", in_request.overlap),
+            ("key_said", key_said),
+            ("description_said", request.overlap(description)),
+            ("key_odds", odds[0]),
+            ("value_odds", odds[1]),
+        ];
+        let evidence = Evidence::of(flags.map(|(name, flag)| (name, f32::from(flag))).into_iter().chain(amounts));
+        Argument { label: label(key, description), path, value: value.clone(), required, standing, evidence }
+    }
+}
+
+fn label(key: &str, description: &str) -> String {
+    let (name, hint) = (spoken(key), crate::catalog::summary(description));
+    if hint.is_empty() || hint.len() > 60 || hint.eq_ignore_ascii_case(&name) {
+        name
+    } else {
+        format!("{name} ({hint})")
+    }
+}
+
+/// Takes the argument at `path` out of `values`.
+pub fn remove(values: &mut Value, path: &[String]) {
+    let Some((key, parents)) = path.split_last() else { return };
+    if let Some(Value::Object(fields)) = parents.iter().try_fold(values, |node, key| node.get_mut(key)) {
+        fields.shift_remove(key);
+    }
+}

@@ -1,0 +1,126 @@
+//! A backend that writes down its answers, so that teaching resumes after a stop and refits without the model's work.
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use groundfloor_core::{self as core, Backend, Cancel, Choice, Generated, Generation, Message, Prompt, Scored};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use crate::Error;
+
+const HEADING: &str = "groundfloor journal 1";
+
+pub struct Journal {
+    backend: Box<dyn Backend>,
+    /// The file, and each answer in it as JSON under the hash of its question.
+    written: Mutex<(File, HashMap<String, String>)>,
+}
+
+impl Journal {
+    /// `weights` identifies the model. A journal of other weights, or a file that is no journal, is refused.
+    pub fn open(path: &Path, weights: &str, backend: Box<dyn Backend>) -> Result<Self, Error> {
+        let fault = |error| Error::file(path, error);
+        let mut file = File::options().read(true).append(true).create(true).open(path).map_err(fault)?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map_err(fault)?;
+        let heading = format!("{HEADING} {weights}\n");
+        if bytes.is_empty() {
+            file.write_all(heading.as_bytes()).map_err(fault)?;
+        } else if !bytes.starts_with(heading.as_bytes()) {
+            return Err(Error::file(path, "is not a journal of these weights; name another file"));
+        } else if let Some(end) = bytes.iter().rposition(|&byte| byte == b'\n') {
+            // A stop may have torn the last line.
+            bytes.truncate(end + 1);
+            file.set_len(bytes.len() as u64).map_err(fault)?;
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        let answers = text
+            .lines()
+            .skip(1)
+            .filter_map(|line| line.split_once(' '))
+            .map(|(key, answer)| (key.into(), answer.into()));
+        Ok(Self { backend, written: Mutex::new((file, answers.collect())) })
+    }
+
+    fn recall<T: Serialize + DeserializeOwned>(
+        &self,
+        prompt: &Prompt,
+        question: impl Debug,
+        work: impl FnOnce() -> Result<T, core::Error>,
+    ) -> Result<T, core::Error> {
+        let digest = Sha256::digest(format!("{} {:?} {question:?}", self.window(), without_ids(prompt)));
+        let key: String = digest.iter().take(16).map(|byte| format!("{byte:02x}")).collect();
+        let (file, answers) = &mut *self.written.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(answer) = answers.get(&key).and_then(|json| serde_json::from_str(json).ok()) {
+            return Ok(answer);
+        }
+        let answer = work()?;
+        let fault = |error: std::io::Error| core::Error::Backend(format!("cannot write the journal: {error}"));
+        let json = serde_json::to_string(&answer).map_err(|error| fault(error.into()))?;
+        file.write_all(format!("{key} {json}\n").as_bytes()).map_err(fault)?;
+        answers.insert(key, json);
+        Ok(answer)
+    }
+}
+
+/// A draft's id is random, and no part of what is asked.
+fn without_ids(prompt: &Prompt) -> Prompt {
+    let mut prompt = prompt.clone();
+    prompt.calls.iter_mut().for_each(|call| call.id.clear());
+    for message in &mut prompt.messages {
+        match message {
+            Message::Assistant { calls, .. } => calls.iter_mut().for_each(|call| call.id.clear()),
+            Message::ToolResult { call_id, .. } => call_id.clear(),
+            Message::System(_) | Message::User(_) => {}
+        }
+    }
+    prompt
+}
+
+impl Backend for Journal {
+    fn window(&self) -> usize {
+        self.backend.window()
+    }
+
+    fn count_prompt(&self, prompt: &Prompt) -> Result<usize, core::Error> {
+        self.backend.count_prompt(prompt)
+    }
+
+    fn count_text(&self, text: &str) -> usize {
+        self.backend.count_text(text)
+    }
+
+    fn generate(
+        &self,
+        generation: &Generation,
+        cancel: &Cancel,
+        on_text: &mut dyn FnMut(&str),
+    ) -> Result<Generated, core::Error> {
+        let Generation { prompt, output, sampling, max_tokens, stop } = generation;
+        self.recall(prompt, (output, sampling, max_tokens, stop), || self.backend.generate(generation, cancel, on_text))
+    }
+
+    fn score(
+        &self,
+        prompt: &Prompt,
+        choices: &[Choice],
+        margin: f32,
+        cancel: &Cancel,
+    ) -> Result<Scored<Vec<f32>>, core::Error> {
+        self.recall(prompt, (choices, margin), || self.backend.score(prompt, choices, margin, cancel))
+    }
+
+    fn urge_to_call(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<f32>, core::Error> {
+        self.recall(prompt, "urge", || self.backend.urge_to_call(prompt, cancel))
+    }
+
+    fn state(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<Vec<f32>>, core::Error> {
+        self.recall(prompt, "state", || self.backend.state(prompt, cancel))
+    }
+}

@@ -1,0 +1,151 @@
+//! `groundfloor calibrate`.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use groundfloor::{CalibrationFile, Parts};
+use groundfloor_core::{Calibration, Error, Observer};
+use groundfloor_gate::{Case, FOLDS, Journal, Lesson, Outcome, Row, Run, Settings, Taught, printable, seeds};
+
+use super::floor::FloorArgs;
+use super::gate::{CaseArgs, OutputArgs, Progress, say};
+use super::progress::model_progress;
+
+/// Fewer cases than this cannot be cross-validated to any purpose.
+const FEWEST_CASES: usize = 2 * FOLDS;
+
+#[derive(clap::Args)]
+pub struct Calibrate {
+    /// Files of labelled cases, in any format that `gate` reads
+    #[arg(required = true)]
+    cases: Vec<PathBuf>,
+    /// Write the calibration here
+    #[arg(long, short, value_name = "FILE")]
+    out: PathBuf,
+    /// Score these cases too, without fitting on them; may be repeated
+    #[arg(long, value_name = "CASES")]
+    hold_out: Vec<PathBuf>,
+    /// Keep the model's work in this file, so that a stopped run resumes and a refit is quick
+    #[arg(long, value_name = "FILE")]
+    journal: Option<PathBuf>,
+    /// Start from no calibration, rather than from the shipped one
+    #[arg(long, conflicts_with = "calibration")]
+    from_scratch: bool,
+    #[command(flatten)]
+    floor: FloorArgs,
+    #[command(flatten, next_help_heading = "Cases")]
+    choice: CaseArgs,
+    #[command(flatten, next_help_heading = "Results")]
+    output: OutputArgs,
+}
+
+impl Calibrate {
+    pub fn run(self) -> anyhow::Result<std::process::ExitCode> {
+        let (given, held) = (self.choice.load(&self.cases)?, self.choice.load(&self.hold_out)?);
+        let mut cases = self.choice.selection().apply(&given)?;
+        ensure!(
+            cases.len() >= FEWEST_CASES,
+            "calibrating takes at least {FEWEST_CASES} cases, and there are {}",
+            cases.len()
+        );
+        ensure!(self.choice.has_actions() || !cases.iter().any(|case| case.is_plan()), "planner cases need --actions");
+        let seeds = seeds(&cases);
+        cases.extend(&seeds);
+        let held: Vec<&Case> = held.iter().collect();
+        let output = self.output.prepare(&cases.iter().chain(&held).map(|case| case.place()).collect::<Vec<_>>())?;
+        self.output.check_apart_from(&self.out)?;
+        check_writable(&self.out)?;
+
+        let Parts { mut backend, retriever, calibration, model } =
+            self.floor.options(&self.floor.read_config()?).load(&mut model_progress())?;
+        if let Some(path) = &self.journal {
+            backend = Box::new(Journal::open(path, &model.weights, backend)?);
+        }
+        let base = if self.from_scratch { Calibration::default() } else { calibration };
+        let observer = Observer::new(backend, retriever, base.clone());
+        let (lessons, held) = (self.observe(&observer, &cases, &base)?, self.observe(&observer, &held, &base)?);
+        let taught = Taught::new(&lessons, &base);
+        CalibrationFile::new(&model, taught.calibration.clone()).write(&self.out)?;
+
+        let rules = self.choice.rules();
+        let before = lessons.iter().chain(&held).map(|lesson| lesson.row(&base, rules)).collect();
+        let unseen = lessons.iter().enumerate().map(|(position, lesson)| lesson.row(taught.without(position), rules));
+        let after: Vec<Row> = unseen.chain(held.iter().map(|lesson| lesson.row(&taught.calibration, rules))).collect();
+        describe(&taught, &after, &mut io::stderr())?;
+        let run = |label: &str, rows| Run { label: label.into(), settings: Settings::new(), rows };
+        output.conclude(&[run("before", before), run("taught", after)])
+    }
+
+    /// A case that is at fault itself is skipped, so that it does not cost the work on the others.
+    fn observe<'a>(
+        &self,
+        observer: &Observer,
+        cases: &[&'a Case],
+        base: &Calibration,
+    ) -> anyhow::Result<Vec<Lesson<'a>>> {
+        let mut progress = Progress::new(cases.len(), std::iter::empty());
+        let mut lessons = Vec::new();
+        for case in cases {
+            match Lesson::observe(observer, case) {
+                Ok(lesson) => {
+                    progress.advance(&lesson.row(base, self.choice.rules()));
+                    lessons.push(lesson);
+                }
+                Err(error @ Error::Backend(_)) => {
+                    return Err(error).with_context(|| format!("case {}", printable(&case.id)));
+                }
+                Err(error) => say(&format!("skipped {}: {error}", case.id)),
+            }
+        }
+        ensure!(cases.is_empty() || !lessons.is_empty(), "no case could be run");
+        Ok(lessons)
+    }
+}
+
+/// Only an earlier calibration is replaced, and a missing folder is found before the work rather than after it.
+fn check_writable(out: &Path) -> anyhow::Result<()> {
+    if out.exists() {
+        CalibrationFile::read(out).context("--out would replace a file that is no calibration")?;
+    }
+    let folder = std::path::absolute(out)?.with_file_name("");
+    tempfile::tempfile_in(&folder).map(drop).with_context(|| format!("cannot write in {}", folder.display()))
+}
+
+fn describe(taught: &Taught, rows: &[Row], out: &mut impl Write) -> io::Result<()> {
+    let unit = if taught.folds().by_family { "catalogs" } else { "cases" };
+    writeln!(out, "\nCross-validated in {FOLDS} folds of whole {unit}.\n")?;
+    writeln!(out, "{:<16} {:>8} {:>6} {:>7} {:>7}", "head", "examples", "yes", "before", "taught")?;
+    for head in &taught.heads {
+        let share = |count| format!("{:.0}%", 100.0 * count as f64 / head.examples as f64);
+        let (name, yes) = (format!("{:?}", head.question), share(head.yes));
+        writeln!(
+            out,
+            "{name:<16} {:>8} {yes:>6} {:>7} {:>7}",
+            head.examples,
+            share(head.right_before),
+            share(head.right_after)
+        )?;
+    }
+    writeln!(out, "\n{:<16} {:>8} {:>6} {:>7}", "confidence", "replies", "mean", "right")?;
+    let confidence = |row: &Row| match &row.exchanges.first()?.outcome {
+        Outcome::Reply(reply) => Some((reply.report.as_ref()?.confidence?, row.passed())),
+        _ => None,
+    };
+    for (name, band) in
+        [("under 50%", 0.0..0.5), ("50 to 70%", 0.5..0.7), ("70 to 90%", 0.7..0.9), ("90% or more", 0.9..2.0)]
+    {
+        let within: Vec<(f32, bool)> =
+            rows.iter().filter_map(confidence).filter(|(stated, _)| band.contains(stated)).collect();
+        let mean =
+            |of: fn(&(f32, bool)) -> f32| 100.0 * within.iter().map(of).sum::<f32>() / within.len().max(1) as f32;
+        writeln!(
+            out,
+            "{name:<16} {:>8} {:>5.0}% {:>6.0}%",
+            within.len(),
+            mean(|reply| reply.0),
+            mean(|reply| reply.1.into())
+        )?;
+    }
+    writeln!(out)
+}
