@@ -11,7 +11,7 @@ CARGO_FLAGS := --release --locked --workspace $(if $(FEATURES),--features $(FEAT
 export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 export GROUNDFLOOR_BIN := $(TARGET)/release/groundfloor
 
-.PHONY: run build test lint bench setup venv
+.PHONY: run build test lint bench calibration setup venv
 .NOTPARALLEL:
 
 run: build
@@ -36,6 +36,9 @@ lint: setup venv
 bench: build
 	@scripts/setup python
 	bench/run $(ARGS)
+
+calibration: build venv
+	calibration/fit "$(VENV)/bin/python" "$(TARGET)/calibration"
 
 setup:
 	@scripts/setup build

@@ -26,7 +26,7 @@ from common import TARGET, groundfloor, read_lines
 
 SYSTEMS = ["grounded", "full", "compact", "native", "peer"]
 PUBLISHED_SYSTEMS = "grounded,full,compact,peer"
-SIZES = {"single": 60, "abstain": 40, "crowd": 40, "mcp": 60, multi_turn.SUITE: 8}
+SIZES = {"single": 60, "abstain": 40, "crowd": 40, "steps": 100, "mcp": 60, multi_turn.SUITE: 8}
 API = "VehicleControlAPI"
 # "Unlock the doors": the task that the results page follows call by call.
 SHOWCASE = "multi_turn_base_50"

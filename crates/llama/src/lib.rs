@@ -13,6 +13,8 @@ mod load;
 mod sample;
 mod score;
 mod sequence;
+#[cfg(test)]
+mod tests;
 mod vocab;
 
 pub use embed::SentenceModel;

@@ -21,7 +21,7 @@ use crate::vocab::Token;
 const BATCH: usize = 256;
 
 /// The most positions that one pass gives logits for.
-pub const MAX_ROWS: usize = 16;
+pub const MAX_ROWS: usize = 40;
 
 /// Restoring a state costs about as much as reading this many tokens.
 const RESTORE_COST: usize = 12;

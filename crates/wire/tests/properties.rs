@@ -40,7 +40,7 @@ fn message() -> impl Strategy<Value = Message> {
 
 prop_compose! {
     fn tool()(name in NAME, description in TEXT, parameters in schema(), strict in any::<bool>()) -> Tool {
-        Tool { name, description, parameters, strict }
+        Tool { destructive: false, name, description, parameters, strict }
     }
 }
 

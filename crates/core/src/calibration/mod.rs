@@ -28,6 +28,8 @@ pub enum Question {
     Given,
     /// Did the user ask for this optional argument?
     Wanted,
+    /// Did the user ask for this optional switch to be on, whether or not the model set it?
+    Switch,
     /// With no call due: did the user ask for a deed, rather than for words?
     Refuse,
     /// Are the calls of the reply right, in tool and in arguments?

@@ -16,6 +16,7 @@ pub fn head(question: Question) -> Head {
             (-0.5, &[("verdict", 0.2), ("overlap", 4.0), ("choice", 2.5), ("value_odds", 0.3), ("composed", 1.5)])
         }
         Question::Wanted => (-1.5, &[("verdict", 0.2), ("overlap", 3.0), ("key_said", 2.5), ("reused", -2.0)]),
+        Question::Switch => (0.5, &[("verdict", 0.3), ("key_said", 2.0), ("key_odds", 0.5), ("unwritten", -4.0)]),
         Question::Refuse => (-1.5, &[("urge", 0.1)]),
         Question::Right => (-0.5, &[("call_odds", 0.5), ("value_odds", 0.3)]),
         plan => {

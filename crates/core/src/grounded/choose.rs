@@ -1,4 +1,7 @@
 //! Picks a tool by scoring whole names, with retrieval as a prior.
+//!
+//! Where names score closely, the question is turned round: under which tool is the user's message likeliest? A small
+//! model is drawn to names that echo the request, but it knows well how people ask for things.
 
 use super::fit::{REPLY_ROOM, View};
 use crate::json::spaced;
@@ -8,69 +11,104 @@ use crate::{Call, Choice, Error, Message, Next, Prompt};
 /// What a whole unit of retrieval score adds to a name's log-probability.
 pub const PRIOR_WEIGHT: f32 = 6.0;
 
-/// Tools that come this close on a menu get a second look, with their cards in view.
-const SECOND_LOOK_MARGIN: f32 = 2.0;
-const SECOND_LOOK_TOOLS: usize = 3;
-const SECOND_LOOK_TOKENS: usize = 900;
+/// The tools that come this close to the best name get a second look, up to this many. So does retrieval's best.
+const SECOND_LOOK_MARGIN: f32 = 4.5;
+const SECOND_LOOK_TOOLS: usize = 6;
 
-/// A conversation longer than this costs more to read again, behind new cards, than the cards do behind it.
+/// How much the name's score counts in a second look.
+const NAME_WEIGHT: f32 = 0.5;
+
+/// A longer message is mostly about other things, and is read once for each tool.
+const SECOND_LOOK_BYTES: usize = 300;
+
+/// Differences in likelihood grow with a message's length, so beyond this they are scaled down.
+const FULL_WEIGHT_BYTES: f32 = 100.0;
+
+const IMAGINE: &str = "Write a casual message that a user might send to an assistant, so that it calls this function:";
+
+/// A conversation longer than this costs more to read again, behind a new card, than the card does behind it.
 const SHORT_CONVERSATION: usize = 250;
 
 /// The chosen tool, and a prompt that has its card in view.
 pub struct Focus {
     pub prompt: Prompt,
     pub tool: usize,
-    /// The log-probability of its name, where it was lowest.
+    /// The log-probability of its name.
     pub odds: f32,
+    /// How far it is ahead of the next tool.
+    pub lead: f32,
+}
+
+#[derive(Clone, Copy)]
+struct Ranked {
+    tool: usize,
+    odds: f32,
+    score: f32,
 }
 
 pub fn choose(run: &mut Run, view: &View, calls: &[Call], barred: Option<usize>) -> Result<Focus, Error> {
     let mut prompt = Prompt { calls: calls.to_vec(), ..view.prompt.clone() };
     let allowed: Vec<usize> = view.tools.iter().copied().filter(|&tool| Some(tool) != barred).collect();
-    let margin = if view.is_menu() { SECOND_LOOK_MARGIN } else { 0.0 };
-    let (mut tools, mut odds) = rank(run, &prompt, view, &allowed, margin)?;
+    // The second look sees one message alone, so it misleads once that message builds on earlier calls.
+    let is_first = calls.is_empty() && run.turn.messages.iter().all(|message| message.calls().is_empty());
+    let request = match run.turn.messages.last() {
+        Some(Message::User(text)) if is_first && text.len() <= SECOND_LOOK_BYTES => Some(text.as_str()),
+        _ => None,
+    };
+    let mut ranked = rank(run, &prompt, view, &allowed, request.map_or(0.0, |_| SECOND_LOOK_MARGIN))?;
+    let is_close = |other: &Ranked| other.score >= ranked[0].score - SECOND_LOOK_MARGIN;
+    if let Some(request) = request.filter(|_| ranked.get(1).is_some_and(is_close)) {
+        let gets_look =
+            |&(rank, other): &(usize, &Ranked)| rank < SECOND_LOOK_TOOLS && is_close(other) || other.tool == allowed[0];
+        let close = ranked.iter().enumerate().filter(gets_look).map(|(_, other)| *other).collect();
+        ranked = second_look(run, request, close)?;
+    }
+    let Ranked { tool, odds, score } = ranked[0];
     if view.is_menu() {
-        tools.truncate(SECOND_LOOK_TOOLS);
-        prompt = Prompt { calls: prompt.calls, ..show_cards(run, view, &mut tools)? };
-        let (second_look, second_odds) = rank(run, &prompt, view, &tools, 0.0)?;
-        (tools, odds) = (second_look, odds.min(second_odds));
+        prompt = Prompt { calls: prompt.calls, ..show_card(run, view, tool)? };
     }
     run.lap(|timings| &mut timings.choose_ms);
-    Ok(Focus { prompt, tool: tools[0], odds })
+    let lead = ranked.get(1).map_or(SECOND_LOOK_MARGIN, |next| (score - next.score).min(SECOND_LOOK_MARGIN));
+    Ok(Focus { prompt, tool, odds: odds.max(-8.0), lead })
 }
 
-/// The tools whose names score within `margin` of the best, best first, and the log-probability of the best name.
-fn rank(run: &mut Run, prompt: &Prompt, view: &View, tools: &[usize], margin: f32) -> Result<(Vec<usize>, f32), Error> {
-    if tools.len() == 1 {
-        return Ok((tools.to_vec(), 0.0));
+/// The tools, best first. Scores further than `margin` behind the best may be too high.
+fn rank(run: &mut Run, prompt: &Prompt, view: &View, tools: &[usize], margin: f32) -> Result<Vec<Ranked>, Error> {
+    if let [tool] = *tools {
+        return Ok(vec![Ranked { tool, odds: 0.0, score: 0.0 }]);
     }
     let catalog = run.catalog.clone();
-    let prior = |tool: usize| PRIOR_WEIGHT * view.matches[tool].score;
-    let choices: Vec<Choice> =
-        tools.iter().map(|&tool| Choice { text: &catalog.entries[tool].name, prior: prior(tool) }).collect();
+    let choice =
+        |&tool: &usize| Choice { text: &catalog.entries[tool].name, prior: PRIOR_WEIGHT * view.matches[tool].score };
+    let choices: Vec<Choice> = tools.iter().map(choice).collect();
     let scores = run.score(&Prompt { next: Next::Name, ..prompt.clone() }, &choices, margin)?;
-    let mut ranked: Vec<(usize, f32)> = tools.iter().copied().zip(scores).collect();
-    ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let (best, best_score) = ranked[0];
-    let close = ranked.into_iter().filter(|&(_, score)| score >= best_score - margin);
-    Ok((close.map(|(tool, _)| tool).collect(), (best_score - prior(best)).max(-8.0)))
+    let scored = tools.iter().zip(choices).zip(scores);
+    Ok(best_first(scored.map(|((&tool, choice), score)| Ranked { tool, odds: score - choice.prior, score }).collect()))
 }
 
-/// A prompt with the cards of as many of `tools` as fit. The others are removed from `tools`.
-fn show_cards(run: &Run, view: &View, tools: &mut Vec<usize>) -> Result<Prompt, Error> {
-    let entries = &run.catalog.entries;
-    let room = run.backend.window().saturating_sub(view.conversation_tokens + 2 * REPLY_ROOM).min(SECOND_LOOK_TOKENS);
-    while tools.len() > 1 && tools.iter().map(|&tool| entries[tool].card_tokens).sum::<usize>() > room {
-        tools.pop();
+fn second_look(run: &mut Run, request: &str, mut close: Vec<Ranked>) -> Result<Vec<Ranked>, Error> {
+    for ranked in &mut close {
+        let messages = vec![Message::User(format!("{IMAGINE}\n{}", run.catalog.entries[ranked.tool].line))];
+        let prompt = Prompt { messages, next: Next::Text("\"".into()), ..Prompt::default() };
+        let likelihood = run.score(&prompt, &[Choice { text: request, prior: 0.0 }], 0.0)?[0];
+        ranked.score = likelihood * (FULL_WEIGHT_BYTES / request.len() as f32).min(1.0) + NAME_WEIGHT * ranked.score;
     }
-    let cards: Vec<_> = tools.iter().map(|&tool| entries[tool].card.clone()).collect();
+    Ok(best_first(close))
+}
+
+fn best_first(mut ranked: Vec<Ranked>) -> Vec<Ranked> {
+    ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
+    ranked
+}
+
+fn show_card(run: &Run, view: &View, tool: usize) -> Result<Prompt, Error> {
+    let card = run.catalog.entries[tool].card.clone();
     if view.conversation_tokens > SHORT_CONVERSATION {
-        let cards: Vec<String> = cards.iter().map(|card| spaced(card)).collect();
         let mut prompt = view.prompt.clone();
-        prompt.messages.push(Message::System(format!("Function signatures:\n{}", cards.join("\n"))));
+        prompt.messages.push(Message::System(format!("Function signature:\n{}", spaced(&card))));
         if run.backend.count_prompt(&prompt)? + REPLY_ROOM <= run.backend.window() {
             return Ok(prompt);
         }
     }
-    Ok(Prompt { cards, ..run.bare_prompt() })
+    Ok(Prompt { cards: vec![card], ..run.bare_prompt() })
 }

@@ -57,7 +57,7 @@ impl Observation {
         let mut settled = vec![self.settle(first, calibration)];
         if !settled[0].missing.is_empty() && !self.must_call {
             let Settled { missing, given, .. } = &settled[0];
-            let labels: Vec<&str> = missing.iter().map(|argument| argument.label.as_str()).collect();
+            let labels: Vec<String> = missing.iter().map(|argument| argument.label()).collect();
             return Verdict {
                 decision: Decision::Ask,
                 confidence: 1.0 - due * given,
@@ -80,6 +80,7 @@ impl Observation {
             ("optional_odds", log_odds(settled.iter().map(|settled| settled.clear).fold(1.0, f32::min))),
             ("end_odds", log_odds(1.0 - another(&drafts[drafts.len() - 1]))),
             ("name_odds", least("name_odds")),
+            ("lead", least("lead")),
             ("value_odds", least("value_odds")),
             ("traced", least("traced")),
             ("meaning", least("meaning")),
@@ -114,7 +115,7 @@ impl Observation {
             let chance = match argument.standing {
                 Standing::Traced => 1.0,
                 Standing::Idle => 0.0,
-                Standing::Doubtful => calibration.chance(argument.question(), &argument.evidence),
+                Standing::Doubtful | Standing::Unwritten => calibration.chance(argument.question(), &argument.evidence),
             };
             if argument.required {
                 given = given.min(chance);
@@ -122,12 +123,16 @@ impl Observation {
                 continue;
             }
             clear = clear.min(chance.max(1.0 - chance));
-            let mut without = values.clone();
-            remove(&mut without, &argument.path);
-            // Some schemas need one of several optional arguments.
-            if chance < 0.5 && schema.accepts(&without) {
-                values = without;
-                dropped.push(argument);
+            let mut changed = values.clone();
+            match (argument.standing == Standing::Unwritten, chance >= 0.5) {
+                (true, true) => changed[&argument.path[0]] = argument.value.clone(),
+                (false, false) => remove(&mut changed, &argument.path),
+                _ => continue,
+            }
+            // Some schemas need one of several optional arguments, or forbid two together.
+            if schema.accepts(&changed) {
+                values = changed;
+                dropped.extend((chance < 0.5).then_some(argument));
             }
         }
         Settled { call: Call::new(&draft.name, spaced(&values)), dropped, missing, given, clear }
@@ -155,19 +160,13 @@ impl Observation {
     }
 }
 
-impl Argument {
-    pub fn question(&self) -> Question {
-        if self.required { Question::Given } else { Question::Wanted }
-    }
-}
-
 fn names<'a>(tool: &'a str, arguments: &'a [&Argument]) -> impl Iterator<Item = String> + 'a {
     arguments.iter().map(move |argument| format!("{tool}.{}", argument.path.join(".")))
 }
 
-fn listed(items: &[impl std::borrow::Borrow<str>]) -> String {
+fn listed(items: &[String]) -> String {
     match items {
-        [first @ .., last] if !first.is_empty() => format!("{} and {}", first.join(", "), last.borrow()),
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
         _ => items.concat(),
     }
 }

@@ -7,10 +7,13 @@ use serde_json::Value;
 use super::trace::{Source, leaves};
 use crate::schema::{requires, resolve};
 use crate::words::{spoken, words};
-use crate::{Evidence, Message};
+use crate::{Evidence, Message, Question};
 
 /// A value of more words than this was written for the user, not taken from them.
 const COMPOSED_WORDS: usize = 4;
+
+/// Each switch that is looked into costs a question.
+const MOST_SWITCHES: usize = 2;
 
 /// The least that a log-probability counts as.
 const LEAST_ODDS: f32 = -8.0;
@@ -21,8 +24,8 @@ pub struct Argument {
     pub path: Vec<String>,
     pub value: Value,
     pub required: bool,
-    /// How a question to the user names it.
-    pub label: String,
+    /// The first sentence of its description.
+    pub summary: String,
     pub standing: Standing,
     pub evidence: Evidence,
 }
@@ -34,6 +37,8 @@ pub enum Standing {
     /// Optional, and says nothing that leaving it out would not.
     Idle,
     Doubtful,
+    /// An optional switch that the model left off, though the user may have asked for it in other words.
+    Unwritten,
 }
 
 pub struct Grounds {
@@ -62,6 +67,32 @@ impl Grounds {
         let mut walk = Walk { grounds: self, root: shape, written, cursor: 0, found: &mut found };
         walk.fields(shape, values, &[]);
         found
+    }
+
+    /// The switches that `values` leaves off, as if they were on. Those that the request speaks of most come first.
+    pub fn switches(&self, shape: &Value, values: &Value) -> Vec<Argument> {
+        let walk = Walk {
+            grounds: self,
+            root: shape,
+            written: &Written { text: "", odds: &[] },
+            cursor: 0,
+            found: &mut Vec::new(),
+        };
+        let is_off = |(key, schema): &(&String, &Value)| {
+            schema["type"] == "boolean" && schema["default"] != true && values.get(key).is_none()
+        };
+        let switch = |(key, schema): (&String, &Value)| {
+            let mut argument = walk.weigh(vec![key.clone()], &true.into(), schema, false, [0.0; 2]);
+            argument.evidence.signals.insert("unwritten", 1.0);
+            Argument { standing: Standing::Unwritten, ..argument }
+        };
+        let mut switches: Vec<Argument> =
+            shape["properties"].as_object().into_iter().flatten().filter(is_off).map(switch).collect();
+        let said =
+            |argument: &Argument| argument.evidence.signal("key_said") + argument.evidence.signal("description_said");
+        switches.sort_by(|a, b| said(b).total_cmp(&said(a)));
+        switches.truncate(MOST_SWITCHES);
+        switches
     }
 }
 
@@ -144,16 +175,38 @@ impl Walk<'_> {
             ("value_odds", odds[1]),
         ];
         let evidence = Evidence::of(flags.map(|(name, flag)| (name, f32::from(flag))).into_iter().chain(amounts));
-        Argument { label: label(key, description), path, value: value.clone(), required, standing, evidence }
+        Argument {
+            summary: crate::catalog::summary(description),
+            path,
+            value: value.clone(),
+            required,
+            standing,
+            evidence,
+        }
     }
 }
 
-fn label(key: &str, description: &str) -> String {
-    let (name, hint) = (spoken(key), crate::catalog::summary(description));
-    if hint.is_empty() || hint.len() > 60 || hint.eq_ignore_ascii_case(&name) {
-        name
-    } else {
-        format!("{name} ({hint})")
+impl Argument {
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self.standing, Standing::Doubtful | Standing::Unwritten)
+    }
+
+    pub fn question(&self) -> Question {
+        match self.required {
+            true => Question::Given,
+            false if self.value == true => Question::Switch,
+            false => Question::Wanted,
+        }
+    }
+
+    /// How a question to the user names it.
+    pub(super) fn label(&self) -> String {
+        let (name, hint) = (spoken(self.path.last().map_or("", String::as_str)), &self.summary);
+        if hint.is_empty() || hint.len() > 60 || hint.eq_ignore_ascii_case(&name) {
+            name
+        } else {
+            format!("{name} ({hint})")
+        }
     }
 }
 

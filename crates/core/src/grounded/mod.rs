@@ -24,6 +24,7 @@ pub fn take_turn(run: &mut Run) -> Result<Outcome, Error> {
     let view = fit::fit(run)?;
     let seen = observe::observe(run, &view, false)?;
     let verdict = seen.decide(run.calibration);
+    run.report.confidence = Some(verdict.confidence);
     let is_due = run.must_call || seen.drafts.is_empty() && verdict.confidence < 0.5;
     match &seen.failure {
         Some(Failure::Cut) if is_due || !verdict.calls.is_empty() => {
@@ -36,9 +37,8 @@ pub fn take_turn(run: &mut Run) -> Result<Outcome, Error> {
         _ => {}
     }
 
-    let Verdict { decision, confidence, calls, text, dropped, missing, may_claim_a_deed, .. } = verdict;
-    (run.report.decision, run.report.confidence) = (decision, Some(confidence));
-    (run.report.dropped, run.report.missing) = (dropped, missing);
+    let Verdict { decision, calls, text, dropped, missing, may_claim_a_deed, .. } = verdict;
+    (run.report.decision, run.report.dropped, run.report.missing) = (decision, dropped, missing);
     let guidance = match decision {
         Decision::Call => return Ok(Outcome { text: String::new(), calls, complete: true }),
         Decision::Answer => may_claim_a_deed.then(|| CLAIM_NOTHING.into()),

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::choose::{Focus, choose};
 use super::fill::{Filled, fill};
 use super::fit::View;
-use super::ground::{Argument, Grounds, Standing, Written};
+use super::ground::{Argument, Grounds, Written};
 use crate::catalog::Catalog;
 use crate::json::spaced;
 use crate::run::Run;
@@ -22,8 +22,8 @@ const WORTH_DRAFTING: f32 = 0.03;
 /// Each question costs a pass, so a call with more doubtful arguments has the rest weighed by their words alone.
 const MOST_QUESTIONS: usize = 8;
 
-const FITS: &str = "Does that function do what I asked for? Answer Yes or No.";
-const GO_ON: &str = "Is that call still needed to finish what I asked for? Answer Yes or No.";
+const FITS: &str = "Does that function do what I asked for?";
+const GO_ON: &str = "Is that call still needed to finish what I asked for?";
 
 /// Everything that a turn's decision rests on.
 #[derive(Clone)]
@@ -170,12 +170,14 @@ fn draft(
         }
 
         let written = Written { text: &generated.text, odds: &generated.odds };
-        let arguments = grounds.arguments(&entry.schema.shape, &values, &written);
+        let mut arguments = grounds.arguments(&entry.schema.shape, &values, &written);
+        arguments.extend(grounds.switches(&entry.schema.shape, &values));
         let required = || arguments.iter().filter(|argument| argument.required).map(|argument| &argument.evidence);
         let mut evidence = seen.opening.clone();
         evidence.signals.extend([
             ("meaning", view.matches[focus.tool].meaning),
             ("name_odds", focus.odds),
+            ("lead", focus.lead),
             ("traced", required().map(|evidence| evidence.signal("overlap")).fold(1.0, f32::min)),
             ("value_odds", required().map(|evidence| evidence.signal("value_odds")).fold(0.0, f32::min)),
             ("used", f32::from(made.iter().flat_map(|step| step.iter()).any(|call| call.name == entry.name))),
@@ -194,16 +196,21 @@ fn calls_since_request(messages: &[Message]) -> Vec<&[Call]> {
 
 fn question_arguments(run: &mut Run, drafted: &Prompt, arguments: &mut [Argument]) -> Result<(), Error> {
     let must_call = run.must_call;
-    let matters =
-        |argument: &&mut Argument| argument.standing == Standing::Doubtful && !(must_call && argument.required);
+    let matters = |argument: &&mut Argument| argument.is_in_doubt() && !(must_call && argument.required);
     for argument in arguments.iter_mut().filter(matters).take(MOST_QUESTIONS) {
         let (key, value) = (argument.path.join("."), spaced(&argument.value));
         let value = if value.len() > 40 { "that" } else { &value };
-        let question = match argument.required {
-            true => format!("You set {key} to {value}. Did I tell you which {key} I mean? Answer Yes or No."),
-            false => format!("You set {key} to {value}. Did I ask for that? Answer Yes or No."),
+        let mut prompt = drafted.clone();
+        let question = match argument.question() {
+            Question::Given => format!("You set {key} to {value}. Did I tell you which {key} I mean?"),
+            // Shown its draft, the model would only stand by it.
+            Question::Switch => {
+                prompt.calls.clear();
+                format!("Before you call it: did I ask, in any words, for the option {key}? {}.", argument.summary)
+            }
+            _ => format!("You set {key} to {value}. Did I ask for that?"),
         };
-        ask(run, drafted, &question, &mut argument.evidence)?;
+        ask(run, &prompt, &question, &mut argument.evidence)?;
     }
     Ok(())
 }
@@ -212,7 +219,8 @@ fn question_arguments(run: &mut Run, drafted: &Prompt, arguments: &mut [Argument
 fn ask(run: &mut Run, drafted: &Prompt, question: &str, evidence: &mut Evidence) -> Result<(), Error> {
     let mut prompt = drafted.clone();
     let calls = std::mem::take(&mut prompt.calls);
-    prompt.messages.extend([Message::Assistant { text: String::new(), calls }, Message::User(question.into())]);
+    let draft = (!calls.is_empty()).then(|| Message::Assistant { text: String::new(), calls });
+    prompt.messages.extend(draft.into_iter().chain([Message::User(format!("{question} Answer Yes or No."))]));
     let choices = ["Yes", "No"].map(|text| Choice { text, prior: 0.0 });
     if let Some(scores) = unless_full(run.score(&prompt, &choices, f32::INFINITY))? {
         evidence.signals.insert("verdict", bounded(scores[0] - scores[1]));

@@ -3,7 +3,7 @@
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
-use super::walk::{self, each_node};
+use super::walk::{self, Node, each_node};
 
 /// A schema with more faults than this is refused.
 const MOST_FAULTS: usize = 64;
@@ -11,6 +11,11 @@ const MOST_FAULTS: usize = 64;
 pub fn compile(original: &Value) -> Result<(Value, Validator, Vec<String>), String> {
     let mut schema = original.clone();
     let mut loosened = Vec::new();
+    each_node(&mut schema, &mut |node, pointer| {
+        if mend_enum(node) {
+            loosened.push(format!("the enum at {pointer}/enum holds no value of its own type"));
+        }
+    });
     if let Ok(validator) = build(&schema) {
         return Ok((schema, validator, loosened));
     }
@@ -31,6 +36,24 @@ pub fn compile(original: &Value) -> Result<(Value, Validator, Vec<String>), Stri
         let keyword = dropped.ok_or_else(|| format!("it is not a JSON Schema: {fault}"))?;
         loosened.push(format!("the keyword at {keyword} is not valid JSON Schema"));
     }
+}
+
+/// An enum that contradicts its type allows nothing. On an array it was meant for the items; elsewhere it is dropped.
+fn mend_enum(node: &mut Node) -> bool {
+    let is_of_type: fn(&Value) -> bool = match node.get("type").and_then(Value::as_str) {
+        Some("array") => Value::is_array,
+        Some("object") => Value::is_object,
+        Some("string") => Value::is_string,
+        Some("boolean") => Value::is_boolean,
+        Some("integer" | "number") => Value::is_number,
+        _ => return false,
+    };
+    let contradicts = node.get("enum").and_then(Value::as_array).is_some_and(|values| !values.iter().any(is_of_type));
+    let Some(values) = contradicts.then(|| node.shift_remove("enum")).flatten() else { return false };
+    if let Some(Value::Object(items)) = node.get_mut("items") {
+        items.entry("enum").or_insert(values);
+    }
+    true
 }
 
 fn build(schema: &Value) -> Result<Validator, ValidationError<'static>> {

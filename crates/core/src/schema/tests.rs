@@ -22,6 +22,16 @@ fn a_tool_without_parameters_takes_an_empty_object() {
 }
 
 #[test]
+fn an_enum_that_contradicts_its_type_does_not_cost_the_tool() {
+    let kinds = json!({"type": "array", "items": {"type": "string"}, "enum": ["a"]});
+    let schema =
+        Schema::for_arguments(&json!({"properties": {"kinds": kinds, "n": {"type": "integer", "enum": ["1"]}}}))
+            .unwrap();
+    assert!(schema.accepts(&json!({"kinds": ["a"], "n": 1})) && !schema.accepts(&json!({"kinds": ["b"]})));
+    assert_eq!(schema.loosened.len(), 2);
+}
+
+#[test]
 fn merged_objects_stay_open() {
     let original = json!({"allOf": [{"properties": {"a": {}}}, {"properties": {"b": {}}}]});
     assert!(!Schema::for_answer(&original).unwrap().shape.to_string().contains("additionalProperties"));

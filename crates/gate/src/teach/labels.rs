@@ -1,6 +1,6 @@
 //! What a case's expectation says about each question that its turn raised. Where it says nothing, there is no label.
 
-use groundfloor_core::{Argument, Draft, Evidence, Intent, Observation, PlanObservation, Question, Standing, spoken};
+use groundfloor_core::{Argument, Draft, Evidence, Intent, Observation, PlanObservation, Question, spoken};
 
 use crate::Case;
 use crate::judge::{Expected, Speech};
@@ -38,7 +38,7 @@ pub fn of_turn<'a>(case: &Case, seen: &'a Observation) -> Vec<Label<'a>> {
 }
 
 fn doubtful(draft: &Draft) -> impl Iterator<Item = &Argument> {
-    draft.arguments.iter().filter(|argument| argument.standing == Standing::Doubtful)
+    draft.arguments.iter().filter(|argument| argument.is_in_doubt())
 }
 
 /// The values that a question should have named: those that `mentions` does, or else the only one in doubt.
@@ -60,7 +60,7 @@ fn of_draft<'a>(case: &Case, expected: &Expected, index: usize, draft: &'a Draft
     for argument in doubtful(draft) {
         let key = &argument.path[0];
         let accepts = |value| expected.accepts(&case.turn, &draft.name, key, value);
-        let label = match (accepts(draft.values.get(key)), accepts(None)) {
+        let label = match (accepts(draft.values.get(key).or(Some(&argument.value))), accepts(None)) {
             (true, _) if argument.required => Some(true),
             _ if argument.required || argument.path.len() > 1 => None,
             (kept, left_out) => (kept != left_out).then_some(kept),

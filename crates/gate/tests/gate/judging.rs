@@ -112,3 +112,13 @@ fn plans_are_judged_by_intent_action_and_under_strict_by_wording() {
     assert_eq!(fault(&all[1], question.clone(), LENIENT), None);
     assert_eq!(fault(&all[1], question, STRICT), Some(Kind::WrongWords));
 }
+
+#[test]
+fn an_agents_step_may_begin_with_any_call_that_is_due() {
+    let due = json!([{"name": "wait"}, {"name": "send", "arguments": {"to": ["Ann"]}}]);
+    let case = &cases(&[json!({"expect": "call", "any_of": due})])[0];
+    let kind = |given: &[(&str, Value)]| crate::row(case, calls(given), LENIENT).failure.map(|failure| failure.kind);
+    assert_eq!(kind(&[("send", json!({"to": "Ann"})), ("other", json!({}))]), None);
+    assert_eq!(kind(&[("send", json!({"to": "Bo"}))]), Some(Kind::WrongArgument));
+    assert_eq!(kind(&[("other", json!({})), ("wait", json!({}))]), Some(Kind::WrongTool));
+}

@@ -78,7 +78,7 @@ fn a_folder_of_text_cases_is_one_planner_suite() {
         ("ambig/system-prompt.txt", "Plan.\n"),
         ("shape.json", r#"{"type": "object"}"#),
     ]);
-    let files = PlannerFiles { system: None, schema: Some(root.path().join("shape.json")) };
+    let files = PlannerFiles { system: None, schema: Some(root.path().join("shape.json")), actions: None };
     let all = load(&[root.path().join("ambig")], &files).unwrap();
     assert_eq!(all.iter().map(|case| case.key()).collect::<Vec<_>>(), [("ambig", "a"), ("ambig", "b")]);
     let user = "on-screen elements:\n[0] icon|1,2|Music|\n\nuser said: open it";
@@ -131,7 +131,19 @@ proptest! {
     #[test]
     fn a_text_case_keeps_whatever_the_user_said(said in "[!-~]([ -~é日]{0,30}[!-~])?") {
         let text = format!("USER: {said}\nEXPECT_INTENT: answer");
-        let all = load_files(&[("c.txt", &text), ("system-prompt.txt", ""), ("response.schema.json", "{}")]).unwrap();
+        let all = load_files(&[("c.txt", &text), ("system-prompt.txt", "Plan."), ("response.schema.json", "{}")]).unwrap();
         prop_assert_eq!(all[0].turn.messages[1].text(), format!("user said: {said}"));
     }
+}
+
+#[test]
+fn folds_keep_families_whole_when_there_are_enough() {
+    let folds = |families: usize| {
+        let lines: Vec<_> =
+            (0..30).map(|n| json!({"expect": "no_call", "family": (n % families).to_string()})).collect();
+        groundfloor_gate::Folds::of(&cases(&lines).iter().collect::<Vec<_>>())
+    };
+    let (many, few) = (folds(6), folds(2));
+    assert!(many.by_family && (0..30).all(|n| many.of_case[n] == many.of_case[n % 6]));
+    assert!(!few.by_family && (0..5).all(|fold| few.of_case.iter().filter(|&&own| own == fold).count() == 6));
 }

@@ -60,7 +60,9 @@ fn assert_preset_matches(preset: &str, repo: &str) {
     let model = engine::load_vocabulary(&gguf);
     let vocab = model.vocab();
     let pieces = vocab.tokens().filter_map(|token| String::from_utf8(vocab.token_to_piece(token, false, None)).ok());
-    let words: Vec<_> = pieces.filter(|piece| piece.trim_start_matches(' ').chars().all(char::is_alphabetic)).collect();
+    // llama.cpp's WordPiece strips the vowel signs of Indic scripts along with accents.
+    let is_letter = |c: char| c.is_alphabetic() && !(preset == RETRIEVER && ('\u{900}'..='\u{DFF}').contains(&c));
+    let words: Vec<_> = pieces.filter(|piece| piece.trim_start_matches(' ').chars().all(is_letter)).collect();
     assert_same_tokens(&gguf, &definition, &words);
 }
 

@@ -1,0 +1,51 @@
+use groundfloor_core::*;
+use serde_json::json;
+
+use crate::script::*;
+
+fn among_a_thousand(request: &str) -> Turn {
+    let mut turn = asking(request);
+    let filler = |n| {
+        tool(&format!("gadget_{n}"), &format!("Reads gauge {n} of the plant."), json!({"unit": {"type": "string"}}))
+    };
+    turn.tools.extend((0..997).map(filler).chain([tool("final_result", "Ends the run.", json!({}))]));
+    turn
+}
+
+#[test]
+fn a_thousand_tools_fit_and_those_used_or_closing_stay_on_offer() {
+    let turn = having_called(among_a_thousand("copy the file to /a"), "gadget_500", json!({"unit": "bar"}));
+    let reply = Script::calling("copy", json!({"to": "/a"})).take(&turn);
+    assert_eq!(calls(&reply), json!([["copy", {"to": "/a"}]]));
+    let considered = &report(&reply).considered;
+    assert!(
+        considered.len() < 20
+            && ["gadget_500", "final_result"].iter().all(|name| considered.contains(&name.to_string()))
+    );
+}
+
+#[test]
+fn a_follow_up_finds_the_tool_of_the_request_before_it() {
+    let mut turn = among_a_thousand("copy the file");
+    turn.tools.reverse();
+    turn.messages.extend([Message::Assistant { text: "Where?".into(), calls: Vec::new() }, Message::User("/a".into())]);
+    assert_eq!(calls(&Script::calling("copy", json!({"to": "/a"})).take(&turn)), json!([["copy", {"to": "/a"}]]));
+}
+
+#[test]
+fn a_forced_tool_needs_no_match() {
+    let turn = Turn { tool_choice: ToolChoice::Named("gadget_7".into()), ..among_a_thousand("copy the file") };
+    assert_eq!(Script::calling("gadget_7", json!({"unit": "bar"})).take(&turn).calls[0].name, "gadget_7");
+}
+
+#[test]
+fn a_conversation_is_whole_or_refused_at_every_length() {
+    for words in (0..700).step_by(7) {
+        let request = format!("copy to /a {}", "please ".repeat(words));
+        let model = Script { window: 600, ..Script::calling("copy", json!({"to": "/a"})) };
+        match model.try_turn(&among_a_thousand(&request), Calibration::default()) {
+            Ok(_) => assert!(model.last_prompt().messages.contains(&Message::User(request))),
+            Err(error) => assert!(matches!(error, Error::Overflow { .. }) && words > 540, "{words}: {error}"),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The pipeline's logic, on a scripted backend and with no calibration.
+
+// Clippy allows these in `#[test]` functions, but not in the helpers that they share.
+#![allow(clippy::unwrap_used)]
+
+mod deciding;
+mod fitting;
+mod grounding;
+mod planning;
+mod script;
