@@ -1,5 +1,5 @@
 # Everything uses the release profile, so that llama.cpp is compiled once.
-#   make run ARGS="--window 4096"     flags for `groundfloor serve`, or for bench/run
+#   make run ARGS="--window 4096"     flags for `groundfloor serve`
 #   make run FEATURES=cuda            or vulkan
 
 SHELL := /bin/bash
@@ -35,7 +35,7 @@ lint: setup venv
 
 bench: build
 	@scripts/setup python
-	bench/run $(ARGS)
+	bench/published
 
 calibration: build venv
 	calibration/fit "$(VENV)/bin/python" "$(TARGET)/calibration"

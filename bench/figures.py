@@ -26,8 +26,9 @@ from common import TARGET, groundfloor, read_lines
 
 SYSTEMS = ["grounded", "full", "compact", "native", "peer"]
 PUBLISHED_SYSTEMS = "grounded,full,compact,peer"
-SIZES = {"single": 60, "abstain": 40, "crowd": 40, "steps": 100, "mcp": 60, multi_turn.SUITE: 8}
-API = "VehicleControlAPI"
+SIZES = {"single": 60, "abstain": 40, "crowd": 40, "steps": 100, "mcp": 60, "vehicle": 8, "agent": 10}
+# The suites of whole multi-turn tasks, each with the one API that it keeps to.
+TASKS = {"vehicle": "VehicleControlAPI", "agent": None}
 # "Unlock the doors": the task that the results page follows call by call.
 SHOWCASE = "multi_turn_base_50"
 STARTUP_SECONDS = 600
@@ -141,11 +142,11 @@ class Bench:
 
     def suite_command(self, suite: str, n: int) -> list[object]:
         args = self.args
-        if suite == multi_turn.SUITE:
-            ids = [task["id"] for task in multi_turn.tasks(args.split, args.seed, API)]
-            if SHOWCASE not in ids[:n]:
-                ids.sort(key=lambda name: name != SHOWCASE)
-            return [sys.executable, multi_turn.__file__, "--ids", ",".join(ids[:n])]
+        if suite in TASKS:
+            ids = [task["id"] for task in multi_turn.tasks(args.split, args.seed, TASKS[suite])]
+            if suite == "vehicle":
+                ids = [SHOWCASE, *(name for name in ids if name != SHOWCASE)]
+            return [sys.executable, multi_turn.__file__, "--suite", suite, "--ids", ",".join(ids[:n])]
         cases = suites.write(suite, args.out / "cases", n, args.split, args.seed, args.catalogs)
         rules = ["--strict", "--calls-only"] if suite == "mcp" else []
         return [self.binary, "gate", cases, "--limit", n, *rules]
@@ -162,7 +163,7 @@ class Bench:
         print(f"Wrote report.html, report.json and results.md in {out}")
 
     def showcase(self) -> str:
-        files = {system: self.run_file(system, multi_turn.SUITE) for system in SYSTEMS}
+        files = {system: self.run_file(system, "vehicle") for system in SYSTEMS}
         rows = {s: row for s, f in files.items() if f.exists() for row in read_lines(f) if row.get("id") == SHOWCASE}
         if not rows:
             return ""

@@ -11,7 +11,6 @@ from client import Client
 from common import Json
 from run_file import RunFile, fingerprint
 
-SUITE = "multi_turn"
 MAX_STEPS = 12
 
 
@@ -50,7 +49,7 @@ def fingerprint_of(task: Json) -> Json:
     return {"request": fingerprint(request), "expected": fingerprint(task["ground_truth"])}
 
 
-def play(task: Json, client: Client) -> Json:
+def play(task: Json, client: Client, suite: str = "multi_turn") -> Json:
     """Plays a task up to its first failed turn, since nothing after that can change the verdict."""
     world, tools = bfcl.World(task), bfcl.task_tools(task)
     messages: list[Json] = []
@@ -79,7 +78,7 @@ def play(task: Json, client: Client) -> Json:
         if failure := failure or failure_of(world.check(), number):
             break
     return {
-        "suite": SUITE,
+        "suite": suite,
         "id": task["id"],
         "group": "+".join(task["involved_classes"]),
         "failure": failure,
@@ -98,6 +97,7 @@ def options() -> argparse.Namespace:
     parser.add_argument("--model", default="auto")
     parser.add_argument("--key-env", metavar="VARIABLE", help="the environment variable that holds the key")
     parser.add_argument("--label", help="runs with one label share a column of the report (default: the model)")
+    parser.add_argument("--suite", default="multi_turn", help="the tasks' name in the report")
     parser.add_argument("--note", action="append", default=[], metavar="NAME=VALUE", help="a setting to record")
     parser.add_argument("--pid", type=int, help="a local server's process, for CPU time and memory")
     parser.add_argument("--timeout", type=float, default=1800, help="seconds to wait for one reply")
@@ -137,7 +137,7 @@ def main() -> None:
             raise SystemExit(f"{args.out}: cannot resume: the task {task['id']} has changed")
     for done, task in enumerate(chosen, 1):
         if task["id"] not in out.rows:
-            out.append(play(task, client))
+            out.append(play(task, client, args.suite))
         failure = out.rows[task["id"]]["failure"]
         print(f"[{done}/{len(chosen)}] {task['id']}: {failure['kind'] if failure else 'passed'}", file=sys.stderr)
     print(f"{sum(not out.rows[task['id']]['failure'] for task in chosen)} of {len(chosen)} tasks passed")

@@ -124,7 +124,7 @@ pub(crate) fn log_odds(chance: f32) -> f32 {
 }
 
 /// Summed in lanes, which lets the compiler use vector instructions.
-fn dot(a: &[f32], b: &[f32]) -> f32 {
+pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
     let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<32>(), b.as_chunks::<32>());
     let mut lanes = [0.0; 32];
     for (a, b) in a_chunks.iter().zip(b_chunks) {

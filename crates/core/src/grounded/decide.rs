@@ -13,8 +13,8 @@ const SURE_TO_REFUSE: f32 = 0.75;
 /// Above this chance that the user wanted a deed, an answer is warned not to claim one.
 const MAY_WANT_A_DEED: f32 = 0.2;
 
-/// A destructive call that is less sure than this is put to the user first.
-const SURE_TO_DESTROY: f32 = 0.9;
+/// A destructive call that is less sure than this is put to the user first. Real catalogs mark even a click so.
+const SURE_TO_DESTROY: f32 = 0.6;
 
 const REFUSAL: &str = "I can't do that with the tools I have.";
 

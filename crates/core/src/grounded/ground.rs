@@ -113,7 +113,11 @@ impl Walk<'_> {
             let key_start = self.cursor;
             let quoted = format!("{}:", Value::from(key.as_str()));
             self.cursor += self.written.text[self.cursor..].find(&quoted).map_or(0, |at| at + quoted.len());
-            if required && value.is_object() && schema["properties"].is_object() {
+            // An optional object with required fields stands or falls whole.
+            if (required || schema.get("required").is_none())
+                && !leaves(value).is_empty()
+                && schema["properties"].is_object()
+            {
                 self.fields(schema, value, &path);
                 continue;
             }

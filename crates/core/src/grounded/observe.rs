@@ -8,9 +8,12 @@ use super::choose::{Focus, choose};
 use super::fill::{Filled, fill};
 use super::fit::View;
 use super::ground::{Argument, Grounds, Written};
+use super::shortlist::requests;
+use crate::calibration::dot;
 use crate::catalog::Catalog;
 use crate::json::spaced;
 use crate::run::Run;
+use crate::words::{spoken, words};
 use crate::{Call, Choice, Error, Evidence, Message, Prompt, Question};
 
 /// More calls than this in one reply is a loop.
@@ -155,7 +158,8 @@ fn draft(
         let is_same = |call: &Call| {
             call.name == entry.name && serde_json::from_str::<Value>(&call.arguments).is_ok_and(|old| old == values)
         };
-        if calls.iter().any(is_same) {
+        // Having made the call that is due, a model tends to copy older ones after it.
+        if !calls.is_empty() && calls.iter().chain(run.turn.messages.iter().flat_map(Message::calls)).any(is_same) {
             return Ok(None);
         }
         // A call may come again once something else has happened, but a third time is a circle.
@@ -211,6 +215,22 @@ fn question_arguments(run: &mut Run, drafted: &Prompt, arguments: &mut [Argument
             _ => format!("You set {key} to {value}. Did I ask for that?"),
         };
         ask(run, &prompt, &question, &mut argument.evidence)?;
+        compare_meanings(run, argument)?;
+    }
+    Ok(())
+}
+
+/// How near in meaning the request is to an argument's purpose and to its value, which catches paraphrases.
+fn compare_meanings(run: &Run, argument: &mut Argument) -> Result<(), Error> {
+    let Some(embedder) = run.embedder else { return Ok(()) };
+    let purpose = format!("{}: {}", spoken(&argument.path.join(" ")), argument.summary);
+    let value = words(&argument.value.to_string()).join(" ");
+    let request = requests(&run.turn.messages).next().unwrap_or_default();
+    if let [request, purpose, value] = &embedder.embed(&[request, &purpose, &value], run.cancel)?[..] {
+        argument
+            .evidence
+            .signals
+            .extend([("key_meaning", dot(request, purpose)), ("value_meaning", dot(request, value))]);
     }
     Ok(())
 }

@@ -83,7 +83,7 @@ fn merge(matches: &mut [Match], others: Vec<Match>, penalty: f32) {
 }
 
 /// What the user said, the newest first. If they never spoke, the last message stands in.
-fn requests(messages: &[Message]) -> impl Iterator<Item = &str> {
+pub fn requests(messages: &[Message]) -> impl Iterator<Item = &str> {
     let is_request = |message: &&Message| matches!(message, Message::User(_));
     let stand_in = messages.last().filter(|_| !messages.iter().any(|message| is_request(&message)));
     let said = messages.iter().rev().filter(is_request).chain(stand_in).map(Message::text);

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::Message;
-use crate::words::stems;
+use crate::words::{stems, words};
 
 /// A string of this many hexadecimal digits is an id, and one that differs in a few places is a slip in copying it.
 const OPAQUE_DIGITS: usize = 12;
@@ -130,7 +130,25 @@ fn numbers(text: &str) -> Vec<f64> {
         let whole = [run.replace(',', ""), run.replace(',', ".")];
         whole.iter().map(String::as_str).chain(run.split(',')).filter_map(|n| n.parse().ok()).collect::<Vec<f64>>()
     };
-    runs.flat_map(readings).collect()
+    runs.flat_map(readings).chain(spelled_numbers(text)).collect()
+}
+
+/// English numbers up to ninety-nine, as speech is transcribed. "One" is left out, being mostly a pronoun.
+fn spelled_numbers(text: &str) -> Vec<f64> {
+    const SMALL: &str = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen \
+        sixteen seventeen eighteen nineteen";
+    const TENS: &str = "twenty thirty forty fifty sixty seventy eighty ninety";
+    let place = |names: &str, word: &String| names.split(' ').position(|name| name == word);
+    let mut words = words(text).into_iter().peekable();
+    let mut numbers = Vec::new();
+    while let Some(word) = words.next() {
+        let unit = |word: &String| place(SMALL, word).filter(|&unit| unit < 10);
+        let tens = place(TENS, &word).map(|tens| {
+            20 + 10 * tens + words.next_if(|next| unit(next).is_some()).and_then(|next| unit(&next)).unwrap_or(0)
+        });
+        numbers.extend(tens.or(place(SMALL, &word).filter(|&number| number != 1)).map(|number| number as f64));
+    }
+    numbers
 }
 
 #[cfg(test)]
@@ -149,6 +167,11 @@ mod tests {
             assert!(!source.trace(&unsaid).exact, "{unsaid}");
         }
         assert_eq!(source.trace(&json!("painted walls")).overlap, 0.5);
+    }
+
+    #[test]
+    fn numbers_may_be_spelled() {
+        assert_eq!(numbers("that one: Twenty-five, then ninety and twelve"), [25.0, 90.0, 12.0]);
     }
 
     #[test]

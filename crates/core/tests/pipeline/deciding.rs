@@ -32,6 +32,9 @@ fn parallel_calls_end_at_a_duplicate_an_unknown_value_or_the_clients_wish() {
         Script { parallel: 2, ..copying().then("copy", json!({"to": second})) }.take(turn).calls.len()
     };
     assert_eq!([count("/b", &turn), count("/a", &turn), count("/zzz", &turn)], [2, 1, 1]);
+    let mut later = having_called(turn.clone(), "copy", json!({"to": "/b"}));
+    later.messages.push(Message::User("now /a".into()));
+    assert_eq!(count("/b", &later), 1);
     assert_eq!(count("/b", &Turn { parallel_calls: false, ..turn }), 1);
 }
 

@@ -16,6 +16,14 @@ fn optional_arguments_that_nobody_asked_for_are_dropped_and_named() {
 }
 
 #[test]
+fn the_fields_of_an_optional_object_are_weighed_one_by_one() {
+    let mut turn = asking("copy it to /srv/b, at most 3");
+    turn.tools[0].parameters["properties"]["limits"] = json!({"properties": {"files": {}, "bytes": {}}});
+    let reply = Script::calling("copy", json!({"to": "/srv/b", "limits": {"files": 3, "bytes": 500}})).take(&turn);
+    assert_eq!(calls(&reply), json!([["copy", {"to": "/srv/b", "limits": {"files": 3}}]]));
+}
+
+#[test]
 fn a_switch_asked_for_in_other_words_is_kept_or_added() {
     let turn = asking("what would copying it to /srv/b do?");
     let due = json!([["copy", {"to": "/srv/b", "dryRun": true}]]);
