@@ -164,7 +164,7 @@ def test_a_malformed_body_is_refused_and_the_server_lives(client):
 def test_an_unknown_tool_choice_is_refused_and_the_server_lives(complete, tools):
     with pytest.raises(openai.BadRequestError, match="launch_rocket") as refusal:
         complete(user("Hi"), tools=tools, tool_choice=named("launch_rocket"))
-    assert refusal.value.param.startswith("tool_choice")
+    assert refusal.value.param == "tool_choice"
     assert text(complete(user("Hi"), max_tokens=2))
 
 

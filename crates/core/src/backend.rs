@@ -39,7 +39,7 @@ pub trait Backend: Send + Sync {
 
     /// A fixed linear image of the model's last hidden state after the prompt, or nothing if it has none to give.
     ///
-    /// It costs nothing straight after `urge_to_call`, or a `score` of one-token choices, on the same prompt.
+    /// It takes no pass straight after `urge_to_call`, or a `score` of one-token choices, on the same prompt.
     fn state(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<Vec<f32>>, Error>;
 }
 

@@ -117,7 +117,8 @@ pub fn observe(run: &mut Run, view: &View, thorough: bool) -> Result<Observation
 
 fn opening(run: &mut Run, view: &View) -> Result<Evidence, Error> {
     let best = view.matches[view.tools[0]];
-    let urge = bounded(run.urge_to_call(&view.prompt)?);
+    // A menu does not show how a call is written, so a model has no urge to write one.
+    let urge = if view.is_menu() { 0.0 } else { bounded(run.urge_to_call(&view.prompt)?) };
     let signals = [("urge", urge), ("best_meaning", best.meaning), ("menu", f32::from(view.is_menu()))];
     let evidence = Evidence::of(signals).with_state("opening", run.state(&view.prompt)?);
     run.lap(|timings| &mut timings.decide_ms);

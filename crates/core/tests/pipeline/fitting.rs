@@ -33,6 +33,12 @@ fn a_follow_up_finds_the_tool_of_the_request_before_it() {
 }
 
 #[test]
+fn a_model_that_would_not_call_from_a_menu_is_still_drafted() {
+    let model = Script { urge: -16.0, ..Script::calling("copy", json!({"to": "/a"})) };
+    assert_eq!(model.take(&among_a_thousand("copy the file to /a")).calls.len(), 1);
+}
+
+#[test]
 fn a_forced_tool_needs_no_match() {
     let turn = Turn { tool_choice: ToolChoice::Named("gadget_7".into()), ..among_a_thousand("copy the file") };
     assert_eq!(Script::calling("gadget_7", json!({"unit": "bar"})).take(&turn).calls[0].name, "gadget_7");

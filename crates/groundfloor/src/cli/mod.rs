@@ -32,9 +32,9 @@ enum Command {
     /// List, locate and remove stored models
     Models(models::Models),
     /// Score a model on a set of cases
-    Gate(gate::Gate),
+    Gate(Box<gate::Gate>),
     /// Fit the floor's decisions to labelled cases
-    Calibrate(calibrate::Calibrate),
+    Calibrate(Box<calibrate::Calibrate>),
     /// Run the planner on standard input and output, a JSON line a turn
     Stdio(stdio::Stdio),
 }

@@ -66,7 +66,7 @@ impl Repo {
 
     /// Changes when any file does.
     pub fn revision(&self) -> String {
-        files::short_digest(&self.files.iter().flat_map(|file| [&*file.path, &*file.oid]).collect::<String>())
+        files::short_digest(self.files.iter().flat_map(|file| [&*file.path, &*file.oid]).collect::<String>())
     }
 
     /// The GGUF that `variant` names, by file name or quantization; without one, the best for us.

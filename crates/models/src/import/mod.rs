@@ -56,7 +56,7 @@ pub(crate) fn stamp(folder: &Path) -> Result<String> {
         let modified = metadata.modified().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
         Some(format!("{name} {} {}\n", metadata.len(), modified.unwrap_or_default().as_nanos()))
     };
-    Ok(files::short_digest(&names.filter_map(state).collect::<String>()))
+    Ok(files::short_digest(names.filter_map(state).collect::<String>()))
 }
 
 /// All of a GGUF but the weights.
