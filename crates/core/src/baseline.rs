@@ -9,9 +9,10 @@ use crate::json::spaced;
 use crate::run::{Outcome, Run};
 use crate::{Call, Error, Message, Next, Output, Prompt, Strategy, Tool};
 
-const GUIDED_INSTRUCTIONS: &str = "You can use the tools below. Reply with JSON: \
-    {\"tool_calls\": [{\"name\": a tool's name, \"arguments_json\": its arguments as a JSON object, in a string}], \
-    \"message\": what to tell the user}. Leave tool_calls empty when no tool is needed, or the work is done.\n\nTools:";
+const GUIDED_INSTRUCTIONS: &str = "You are a function-calling assistant. Serve the user's request by calling the \
+    tools below; the app runs them and sends you the results. Reply with JSON, as in this example:\n\
+    {\"tool_calls\": [{\"name\": \"tool_name\", \"arguments_json\": \"{\\\"argument\\\": \\\"value\\\"}\"}], \"message\": \"\"}\n\
+    Only if no tool applies, or the results already finish the work, make no call and write a message.\n\nTools:";
 
 #[derive(Deserialize)]
 struct Guided {
