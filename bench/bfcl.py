@@ -95,14 +95,14 @@ def task_tools(task: Json) -> list[Json]:
     """A multi-turn task's functions as OpenAI tools."""
     folder, files = DATA / "multi_turn_func_doc", _backends.MULTI_TURN_FUNC_DOC_FILE_MAPPING
     functions = [function for api in task["involved_classes"] for function in read_lines(folder / files[api])]
-    return [
-        {
-            "type": "function",
-            "function": {"name": f["name"], "description": f["description"], "parameters": _schema(f["parameters"])},
-        }
-        for f in functions
-        if f["name"] not in task.get("excluded_function", [])
-    ]
+    return as_tools([function for function in functions if function["name"] not in task.get("excluded_function", [])])
+
+
+def as_tools(functions: list[Json]) -> list[Json]:
+    """The OpenAI API allows no dots in a tool's name."""
+    cards = [f | {"name": f["name"].replace(".", "_"), "parameters": _schema(f["parameters"])} for f in functions]
+    keys = ("name", "description", "parameters")
+    return [{"type": "function", "function": {key: card[key] for key in keys}} for card in cards]
 
 
 def _schema(node: Json) -> Json:
