@@ -43,6 +43,11 @@ pub enum Message {
 }
 
 impl Message {
+    /// What the user last said, or nothing if they never spoke.
+    pub fn last_request(messages: &[Self]) -> &str {
+        messages.iter().rfind(|message| matches!(message, Self::User(_))).map_or("", Self::text)
+    }
+
     pub fn text(&self) -> &str {
         match self {
             Self::System(text) | Self::User(text) | Self::Assistant { text, .. } | Self::ToolResult { text, .. } => {

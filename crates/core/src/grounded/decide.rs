@@ -66,11 +66,8 @@ impl Observation {
                 ..Verdict::default()
             };
         }
-        let another = |draft: &Draft| {
-            draft.closing.as_ref().map_or(0.0, |closing| calibration.chance(Question::Another, closing))
-        };
         // A later call that lacks a value most likely needs an earlier one's result, so it waits for the next step.
-        let later = self.drafts.windows(2).take_while(|pair| another(&pair[0]) >= 0.5);
+        let later = self.drafts.windows(2).take_while(|pair| pair[0].another(calibration) >= 0.5);
         settled.extend(later.map(|pair| self.settle(&pair[1], calibration)).take_while(|next| next.missing.is_empty()));
 
         let drafts = &self.drafts[..settled.len()];
@@ -78,7 +75,7 @@ impl Observation {
         let evidence = Evidence::of([
             ("call_odds", log_odds(due * settled[0].given)),
             ("optional_odds", log_odds(settled.iter().map(|settled| settled.clear).fold(1.0, f32::min))),
-            ("end_odds", log_odds(1.0 - another(&drafts[drafts.len() - 1]))),
+            ("end_odds", log_odds(1.0 - drafts[drafts.len() - 1].another(calibration))),
             ("name_odds", least("name_odds")),
             ("lead", least("lead")),
             ("value_odds", least("value_odds")),

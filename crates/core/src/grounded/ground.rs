@@ -54,10 +54,9 @@ pub struct Written<'a> {
 
 impl Grounds {
     pub fn new(messages: &[Message]) -> Self {
-        let request = messages.iter().rev().find(|message| matches!(message, Message::User(_)));
         Self {
             conversation: Source::of_conversation(messages),
-            request: Source::new(request.map_or("", Message::text).into()),
+            request: Source::new(Message::last_request(messages).into()),
         }
     }
 

@@ -14,7 +14,7 @@ use crate::catalog::Catalog;
 use crate::json::spaced;
 use crate::run::Run;
 use crate::words::{spoken, words};
-use crate::{Call, Choice, Error, Evidence, Message, Prompt, Question};
+use crate::{Calibration, Call, Choice, Error, Evidence, Message, Prompt, Question};
 
 /// More calls than this in one reply is a loop.
 const MOST_CALLS: usize = 16;
@@ -62,13 +62,20 @@ pub struct Draft {
     pub closing: Option<Evidence>,
 }
 
+impl Draft {
+    /// The chance that another call belongs after this one.
+    pub(super) fn another(&self, calibration: &Calibration) -> f32 {
+        self.closing.as_ref().map_or(0.0, |closing| calibration.chance(Question::Another, closing))
+    }
+}
+
 impl Observation {
     /// The questions that are asked before and after the first draft.
     pub fn questions(&self) -> [Question; 2] {
         if self.after_result { [Question::MoreDue, Question::GoOn] } else { [Question::CallDue, Question::Fits] }
     }
 
-    pub(super) fn is_worth_drafting(&self, calibration: &crate::Calibration) -> bool {
+    pub(super) fn is_worth_drafting(&self, calibration: &Calibration) -> bool {
         self.must_call || calibration.chance(self.questions()[0], &self.opening) >= WORTH_DRAFTING
     }
 }
@@ -106,7 +113,7 @@ pub fn observe(run: &mut Run, view: &View, thorough: bool) -> Result<Observation
             question_arguments(run, &drafted, &mut draft.arguments)?;
         }
         run.lap(|timings| &mut timings.decide_ms);
-        let another = draft.closing.as_ref().map_or(0.0, |closing| run.calibration.chance(Question::Another, closing));
+        let another = draft.another(run.calibration);
         seen.drafts.push(draft);
         if another < 0.5 || !is_due && !thorough {
             break;

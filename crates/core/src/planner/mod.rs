@@ -60,8 +60,7 @@ struct Planning {
 
 impl Planning {
     fn start(run: &mut Run) -> Result<Self, Error> {
-        let said = run.turn.messages.iter().rev().find(|message| matches!(message, Message::User(_)));
-        let screen = Screen::read(said.map_or("", Message::text));
+        let screen = Screen::read(Message::last_request(&run.turn.messages));
         if screen.utterance.trim().is_empty() {
             return Err(Error::invalid("messages", "there is no utterance to plan for"));
         }

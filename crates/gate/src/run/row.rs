@@ -66,13 +66,12 @@ impl Row {
             Outcome::Overflow(message) => (Some(Kind::Overflow.because(message)), "(no reply)".into()),
             Outcome::Error(message) => (Some(Kind::Error.because(message)), "(no reply)".into()),
         };
-        let request = case.turn.messages.iter().rfind(|message| matches!(message, Message::User(_)));
         Self {
             suite: case.suite.clone(),
             id: case.id.clone(),
             group: case.group.clone(),
             failure,
-            request: request.map_or("", Message::text).into(),
+            request: Message::last_request(&case.turn.messages).into(),
             expected: case.expected.to_string(),
             actual,
             fingerprint: Fingerprint::of(case),
