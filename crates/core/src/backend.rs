@@ -1,6 +1,7 @@
 //! What the pipeline asks of a model. It speaks of messages, cards and calls; their spelling is the backend's.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,6 +11,22 @@ use crate::{Call, Cancel, Error, Message, Sampling, Work};
 pub trait Backend: Send + Sync {
     /// The most tokens that a prompt and its output may hold together.
     fn window(&self) -> usize;
+
+    /// The most tokens that the turns running at once may hold between them.
+    fn capacity(&self) -> usize {
+        self.window()
+    }
+
+    /// Without logits, each score costs a generation and says only which choice won, so the pipeline asks less.
+    fn has_logits(&self) -> bool {
+        true
+    }
+
+    /// Names a catalog that is about to be used, as what two prompts have in common. Neither holds a client's words,
+    /// so the backend may keep that part between runs.
+    fn prepare(&self, _blank: &[Prompt; 2], _cancel: &Cancel) -> Result<Cost, Error> {
+        Ok(Cost::default())
+    }
 
     fn count_prompt(&self, prompt: &Prompt) -> Result<usize, Error>;
 
@@ -46,6 +63,28 @@ pub trait Backend: Send + Sync {
 /// Turns sentences into unit vectors that lie close when their meanings do.
 pub trait Embedder: Send + Sync {
     fn embed(&self, texts: &[&str], cancel: &Cancel) -> Result<Vec<Vec<f32>>, Error>;
+
+    /// As `embed`, for the descriptions of tools, whose vectors may be kept between runs.
+    fn embed_catalog(&self, texts: &[&str], cancel: &Cancel) -> Result<Vec<Vec<f32>>, Error> {
+        self.embed(texts, cancel)
+    }
+
+    /// The tokens of `text`, or nothing if it has more than the model reads.
+    fn count(&self, text: &str) -> Option<usize>;
+}
+
+impl<E: Embedder + ?Sized> Embedder for Arc<E> {
+    fn embed(&self, texts: &[&str], cancel: &Cancel) -> Result<Vec<Vec<f32>>, Error> {
+        (**self).embed(texts, cancel)
+    }
+
+    fn embed_catalog(&self, texts: &[&str], cancel: &Cancel) -> Result<Vec<Vec<f32>>, Error> {
+        (**self).embed_catalog(texts, cancel)
+    }
+
+    fn count(&self, text: &str) -> Option<usize> {
+        (**self).count(text)
+    }
 }
 
 /// A conversation, and as much of the assistant's next message as is already settled.
@@ -96,6 +135,9 @@ pub struct Generated {
     pub calls: Vec<Call>,
     /// False when the token cap or the window ended the output.
     pub complete: bool,
+    /// The stop string that ended it.
+    #[serde(default)]
+    pub stop: Option<String>,
     pub tokens: usize,
     /// For JSON, where in `text` each freely drawn token ends, and its log-probability.
     pub odds: Vec<(usize, f32)>,
@@ -119,4 +161,7 @@ pub struct Cost {
     pub prompt_tokens: usize,
     pub cached_tokens: usize,
     pub work: Work,
+    /// The time spent in the model's passes.
+    #[serde(skip)]
+    pub model_time: Duration,
 }

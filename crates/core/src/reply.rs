@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Cancel, Error, Turn};
+use crate::{Call, Cancel, Error, Explanation, Turn};
 
 /// Anything that can take a turn: the floor, or a model behind another server.
 pub trait Responder: Send + Sync {
@@ -27,6 +27,8 @@ pub enum Finish {
     ToolCalls,
     /// The token cap or the window ended the reply. A call that was cut short is not returned.
     Length,
+    /// The model declined, or its guardrail stopped it.
+    ContentFilter,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +44,12 @@ pub struct Usage {
 #[serde(default)]
 pub struct Report {
     pub tier: String,
+    /// The tiers that were passed over, lowest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub climbed: Vec<Climb>,
+    /// What the turn cost, in the currency of the configured prices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
     pub strategy: Strategy,
     pub decision: Decision,
     /// The estimated chance that the decision, and a call's tool and arguments, are right.
@@ -58,8 +66,42 @@ pub struct Report {
     /// Anything that was loosened, shortened or skipped on the way.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// The stop string that ended the answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub explanation: Option<Explanation>,
     pub work: Work,
     pub timings: Timings,
+}
+
+impl Report {
+    /// Whether a tier with this threshold passes the turn on. No bigger model knows a value that the user never gave.
+    pub fn is_unsure(&self, threshold: f32) -> bool {
+        self.decision != Decision::Ask && self.confidence.is_some_and(|confidence| confidence < threshold)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Climb {
+    pub tier: String,
+    pub reason: Reason,
+}
+
+/// Why a tier did not give the reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Unsure,
+    Overflow,
+    Unreadable,
+    Unavailable,
+    Overloaded,
+    Refused,
+    InvalidOutput,
+    /// The turn may not leave this machine.
+    KeptLocal,
+    SpendingCap,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,5 +171,7 @@ pub struct Timings {
     pub fill_ms: f64,
     pub decide_ms: f64,
     pub answer_ms: f64,
+    /// The part of all steps that was spent in the models.
+    pub model_ms: f64,
     pub total_ms: f64,
 }

@@ -1,11 +1,12 @@
 //! One turn in progress: the checked request, the model, and the account of what the turn has cost.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::json;
 
-use crate::catalog::{Catalog, Shelf};
+use crate::catalog::{Catalog, Match, Shelf};
 use crate::schema::Schema;
 use crate::{
     Backend, Calibration, Call, Cancel, Choice, Cost, Decision, Embedder, Error, Finish, FloorOptions, Format,
@@ -34,6 +35,7 @@ pub struct Run<'a> {
     pub report: Report,
     pub usage: Usage,
     pub on_text: &'a mut dyn FnMut(&str),
+    vectors: HashMap<String, Vec<f32>>,
     queued_at: Instant,
     lap_start: Instant,
 }
@@ -89,6 +91,7 @@ impl<'a> Run<'a> {
             usage: Usage::default(),
             catalog,
             on_text,
+            vectors: HashMap::new(),
             queued_at,
             lap_start,
         })
@@ -146,9 +149,38 @@ impl<'a> Run<'a> {
     fn spend(&mut self, cost: Cost) {
         if self.usage.prompt_tokens == 0 {
             self.usage.prompt_tokens = cost.prompt_tokens;
-            self.usage.cached_tokens = cost.cached_tokens;
+            self.usage.cached_tokens = cost.cached_tokens.saturating_sub(self.report.work.tokens);
         }
+        self.book(cost);
+    }
+
+    /// Counts work that was not on a prompt of the conversation.
+    pub fn book(&mut self, cost: Cost) {
         self.report.work += cost.work;
+        self.report.timings.model_ms += cost.model_time.as_secs_f64() * 1000.0;
+    }
+
+    /// The vector of each text, or none without an embedder. A turn embeds a text once.
+    pub fn embed(&mut self, text: &str) -> Result<Vec<f32>, Error> {
+        let Some(embedder) = self.embedder else { return Ok(Vec::new()) };
+        if !self.vectors.contains_key(text) {
+            let start = Instant::now();
+            self.vectors.insert(text.into(), embedder.embed(&[text], self.cancel)?.concat());
+            self.report.timings.model_ms += milliseconds(start, Instant::now());
+        }
+        Ok(self.vectors[text].clone())
+    }
+
+    /// How well each tool of the catalog matches the text.
+    pub fn search(&mut self, text: &str) -> Result<Vec<Match>, Error> {
+        let vector = self.embed(text)?;
+        Ok(self.catalog.index(self.embedder, self.cancel)?.search(text, &vector))
+    }
+
+    /// States the confidence, and ends the turn if that is less than it demands. A question is always worth putting.
+    pub fn commit(&mut self, decision: Decision, confidence: f32) -> Result<(), Error> {
+        (self.report.decision, self.report.confidence) = (decision, Some(confidence));
+        if self.report.is_unsure(self.turn.least_confidence) { Err(Error::Unsure(confidence)) } else { Ok(()) }
     }
 
     /// Writes an answer in the format that the client asked for.
@@ -157,7 +189,7 @@ impl<'a> Run<'a> {
             None => self.generate(prompt, Output::Text, self.turn.max_tokens, true)?,
             Some(schema) => self.answer_in_json(prompt, &schema)?,
         };
-        self.usage.completion_tokens = generated.tokens;
+        (self.usage.completion_tokens, self.report.stop) = (generated.tokens, generated.stop);
         self.lap(|timings| &mut timings.answer_ms);
         Ok(Outcome { text: generated.text, calls: Vec::new(), complete: generated.complete })
     }
@@ -214,28 +246,22 @@ impl Prompt {
 
 /// The tools that may be called, and whether one must be.
 fn offer(choice: &ToolChoice, catalog: &Catalog) -> Result<(Vec<usize>, bool), Error> {
-    let find = |name: &String| {
-        let unknown =
-            || Error::invalid("tool_choice", format!("tool_choice names {name:?}, which is not among the tools"));
-        catalog.position(name).ok_or_else(unknown)
+    let named = match choice {
+        ToolChoice::Named(name) => std::slice::from_ref(name),
+        ToolChoice::Allowed { names, .. } => names,
+        _ => &[],
     };
-    let all = || (0..catalog.entries.len()).collect();
-    let (mut offered, must_call): (Vec<usize>, bool) = match choice {
-        ToolChoice::None => (Vec::new(), false),
-        ToolChoice::Auto => (all(), false),
-        ToolChoice::Required => (all(), true),
-        ToolChoice::Named(name) => (vec![find(name)?], true),
-        ToolChoice::Allowed { names, required } => (names.iter().map(find).collect::<Result<_, _>>()?, *required),
-    };
-    if must_call && offered.is_empty() {
+    if let Some(name) = named.iter().find(|name| catalog.position(name).is_none()) {
+        return Err(Error::invalid("tool_choice", format!("tool_choice names {name:?}, which is not among the tools")));
+    }
+    let offered: Vec<usize> = (0..catalog.entries.len()).filter(|&tool| choice.allows(&catalog.entries[tool].name)).collect();
+    if choice.demands_a_call() && offered.is_empty() {
         return Err(Error::invalid("tool_choice", "tool_choice requires a call, but no tool is on offer"));
     }
-    offered.sort_unstable();
-    offered.dedup();
-    Ok((offered, must_call))
+    Ok((offered, choice.demands_a_call()))
 }
 
-fn format_schema(format: &Format) -> Result<Option<Schema>, Error> {
+pub fn format_schema(format: &Format) -> Result<Option<Schema>, Error> {
     let (schema, strict) = match format {
         Format::Text | Format::Plan => return Ok(None),
         Format::JsonObject => (&json!({"type": "object"}), false),

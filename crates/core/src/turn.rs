@@ -1,10 +1,12 @@
 //! The one request type. Every API is translated to it at the edge.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// One request for the assistant's next message.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub messages: Vec<Message>,
     pub tools: Vec<Tool>,
@@ -17,6 +19,56 @@ pub struct Turn {
     pub max_tokens: Option<usize>,
     /// Text that ends a plain answer and is left out of it.
     pub stop: Vec<String>,
+    /// Words that the answer must continue. They are not repeated in it.
+    pub opening: String,
+    /// What the messages hold besides text.
+    pub attachments: Vec<Attachment>,
+    /// A floor that is less sure than this of a call or a decision gives `Error::Unsure` in place of a reply.
+    pub least_confidence: f32,
+    /// Whether the report should say why each decision was made.
+    pub explain: bool,
+    /// The request as its client wrote it, for a tier that speaks the same API.
+    #[serde(skip)]
+    pub original: Option<Arc<Original>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// The position of its message.
+    pub message: usize,
+    /// Where the request holds it, for errors.
+    pub param: String,
+    pub is_image: bool,
+    /// An address or a `data:` URL. Empty if it has neither, so that only its own API can carry it.
+    pub url: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Original {
+    pub api: Api,
+    pub body: Value,
+}
+
+/// The APIs that a remote tier may speak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    OpenAi,
+    Anthropic,
+}
+
+impl ToolChoice {
+    pub fn allows(&self, tool: &str) -> bool {
+        match self {
+            Self::Auto | Self::Required => true,
+            Self::None => false,
+            Self::Named(name) => name == tool,
+            Self::Allowed { names, .. } => names.iter().any(|name| name == tool),
+        }
+    }
+
+    pub fn demands_a_call(&self) -> bool {
+        matches!(self, Self::Required | Self::Named(_) | Self::Allowed { required: true, .. })
+    }
 }
 
 impl Turn {
@@ -30,11 +82,16 @@ impl Turn {
             sampling: Sampling::default(),
             max_tokens: None,
             stop: Vec::new(),
+            opening: String::new(),
+            attachments: Vec::new(),
+            least_confidence: 0.0,
+            explain: false,
+            original: None,
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {
     System(String),
     User(String),
@@ -80,7 +137,7 @@ impl Call {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Tool {
     pub name: String,
     pub description: String,
@@ -92,7 +149,7 @@ pub struct Tool {
     pub destructive: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToolChoice {
     Auto,
     None,
@@ -106,7 +163,7 @@ pub enum ToolChoice {
 }
 
 /// The shape of an answer that is not a call.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Format {
     Text,
     JsonObject,
@@ -119,7 +176,7 @@ pub enum Format {
 }
 
 /// How the words of an answer are drawn. The default always takes the likeliest token.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sampling {
     pub temperature: f32,
     pub top_p: Option<f32>,

@@ -70,7 +70,7 @@ impl Options {
             Some((file, path)) => file.heads_for(&model, path)?,
             None => calibration::shipped(&model),
         };
-        let engine = Engine::load(&stored.path, &self.engine)?;
+        let engine = Engine::load(&stored.path, &EngineOptions { disk: Some(groundfloor_llama::DiskOptions { folder: store.home().join("cache"), most_bytes: 2 << 30, weights: model.weights.clone() }), ..self.engine.clone() })?;
         let retriever = match self.floor.strategy {
             // Someone offline with a model file of their own should still get answers.
             Strategy::Grounded => open_retriever(&store, self.engine.threads, on_progress)
@@ -87,5 +87,5 @@ fn open_retriever(
     threads: Option<usize>,
     on_progress: &mut dyn FnMut(Progress),
 ) -> Result<Box<dyn Embedder>, OpenError> {
-    Ok(Box::new(SentenceModel::load(&store.fetch(RETRIEVER, on_progress)?.path, threads)?))
+    Ok(Box::new(SentenceModel::load(&store.fetch(RETRIEVER, on_progress)?.path, threads, None)?))
 }

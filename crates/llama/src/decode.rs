@@ -7,8 +7,8 @@ use groundfloor_core::{Cancel, Error, Sampling};
 
 use crate::draft::Drafter;
 use crate::grammar::Guide;
+use crate::reader::Reader;
 use crate::sample::{Sampler, log_total};
-use crate::sequence::Sequence;
 use crate::vocab::{Token, Vocab};
 
 /// Guided output mostly copies, so a short match is worth a try. Prose seldom does.
@@ -36,7 +36,7 @@ pub struct Decoded {
 impl Decoding<'_> {
     pub fn run(
         self,
-        sequence: &mut Sequence,
+        reader: &mut Reader,
         cancel: &Cancel,
         mut on_piece: impl FnMut(&[u8]) -> ControlFlow<()>,
     ) -> Result<Decoded, Error> {
@@ -69,7 +69,7 @@ impl Decoding<'_> {
                         guessed.truncate(guide.as_mut().map_or(usize::MAX, |guide| guide.acceptable(&guessed)));
                         guessed
                     };
-                    let logits = sequence.predict(&tokens, guess, cancel)?;
+                    let logits = reader.predict(&tokens, guess, cancel)?;
                     let grammatical = guide.as_mut().map(|guide| guide.allowed(vocab)).transpose()?;
                     let allowed = |token| match &grammatical {
                         Some(grammatical) => grammatical.is_allowed(token),
@@ -81,7 +81,7 @@ impl Decoding<'_> {
                     if guide.is_some() {
                         odds.push((
                             length + vocab.piece(token).len(),
-                            logits[token as usize] - log_total(logits.iter().copied()),
+                            logits[token as usize] - log_total(logits),
                         ));
                     }
                     token

@@ -2,21 +2,25 @@
 
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use groundfloor_core::{
     Backend, Cancel, Choice, Cost, Error, Generated, Generation, Next, Output, Prompt, Scored, StopFilter,
 };
 
-use crate::cache::common_prefix;
 use crate::chat::Chat;
 use crate::decode::Decoding;
+use crate::disk::{Disk, DiskOptions};
 use crate::grammar::{Frame, Grammars};
 use crate::load::{self, LoadError};
+use crate::memory;
+use crate::reader::{Logits, Reader};
 use crate::sample::log_total;
+use crate::scheduler::Scheduler;
 use crate::score::{Candidate, settle};
-use crate::sequence::Sequence;
-use crate::vocab::{Token, Vocab};
+use crate::slots::common_prefix;
+use crate::vocab::{MOST_BYTES_A_TOKEN, Token, Vocab};
 
 const DEFAULT_WINDOW: usize = 8192;
 
@@ -24,6 +28,12 @@ const STATE_LENGTH: usize = 2048;
 
 /// More than any template takes to open a reply.
 const REPLY_HEADER_TOKENS: usize = 10;
+
+/// A catalog's state is written to disk at once if it has this many tokens. A shorter one must first come again.
+const SAVED_AT_FIRST_SIGHT: usize = 1024;
+
+/// The last logits of this many steps are kept, since a turn's next step often starts from them.
+const KEPT_LOGITS: usize = 6;
 
 #[derive(Clone, Debug)]
 pub struct EngineOptions {
@@ -33,11 +43,15 @@ pub struct EngineOptions {
     pub threads: Option<usize>,
     /// Memory for the states of earlier prompts.
     pub cache_bytes: usize,
+    /// Where the states of catalogs are kept between runs.
+    pub disk: Option<DiskOptions>,
+    /// Keep nothing from one generation to the next, as a model behind a sealed interface does.
+    pub forgets: bool,
 }
 
 impl Default for EngineOptions {
     fn default() -> Self {
-        Self { window: None, threads: None, cache_bytes: 1 << 30 }
+        Self { window: None, threads: None, cache_bytes: 1 << 30, disk: None, forgets: false }
     }
 }
 
@@ -46,7 +60,13 @@ pub struct Engine {
     chat: Chat,
     grammars: Grammars,
     window: usize,
-    sequence: Mutex<Sequence>,
+    cells: usize,
+    rewinds: bool,
+    forgets: bool,
+    scheduler: Scheduler,
+    readers: AtomicU64,
+    recent: Mutex<Vec<Logits>>,
+    disk: Option<Disk>,
 }
 
 impl Engine {
@@ -66,41 +86,81 @@ impl Engine {
         let vocab = Arc::new(Vocab::new(model.clone())?);
         let chat = Chat::new(&template.as_c_str().to_string_lossy(), vocab.bos_and_eos())?;
         let rewinds = rewind && !model.is_recurrent() && !model.is_hybrid();
-        let sequence = Sequence::new(model, window, options.threads, options.cache_bytes, rewinds)?;
-        Ok(Self { grammars: Grammars::new(vocab.clone())?, vocab, chat, window, sequence: Mutex::new(sequence) })
+        let cells = memory::cell_count(&model, window, if options.forgets { 0 } else { options.cache_bytes });
+        // Building the grammars' tables takes about as long as clearing the cache.
+        let (grammars, scheduler) = std::thread::scope(|scope| {
+            let grammars = scope.spawn(|| Grammars::new(vocab.clone()));
+            let scheduler = memory::start(model, cells, options.threads, rewinds);
+            (grammars.join().unwrap_or_else(|_| Err("its vocabulary cannot be used".into())), scheduler)
+        });
+        Ok(Self {
+            grammars: grammars?,
+            scheduler: scheduler?,
+            vocab,
+            chat,
+            window,
+            cells,
+            rewinds,
+            forgets: options.forgets,
+            readers: AtomicU64::new(0),
+            recent: Mutex::default(),
+            disk: options.disk.clone().filter(|_| rewinds).map(Disk::new),
+        })
     }
 
+    /// Text that is far too long is refused without being tokenized.
     fn render(&self, prompt: &Prompt) -> Result<String, Error> {
-        self.chat.render(prompt, &|text| self.vocab.disarm(text))
+        let text = self.chat.render(prompt, &|text| self.vocab.disarm(text))?;
+        if text.len() > self.window * MOST_BYTES_A_TOKEN {
+            return Err(Error::Overflow { needed: self.vocab.estimate(&text).max(self.window + 1), window: self.window });
+        }
+        Ok(text)
     }
 
     pub(crate) fn tokenize(&self, prompt: &Prompt) -> Result<Vec<Token>, Error> {
         Ok(self.vocab.tokenize_prompt(&self.render(prompt)?))
     }
 
-    /// Runs `work` with the model to itself, on `tokens` of `prompt` that need `room` more, and counts the cost.
+    fn reader(&self, tokens: &[Token]) -> Reader<'_> {
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = recent.iter().rposition(|logits| logits.after(tokens).is_some()).map(|at| recent.remove(at));
+        Reader {
+            scheduler: &self.scheduler,
+            id: self.readers.fetch_add(1, Ordering::Relaxed),
+            rewinds: self.rewinds,
+            forgets: self.forgets,
+            last: last.unwrap_or_default(),
+            cost: Cost { prompt_tokens: tokens.len(), cached_tokens: tokens.len(), ..Cost::default() },
+        }
+    }
+
+    /// Runs `work` on `tokens` of `prompt` that need `room` more, and counts the cost.
     fn run<T>(
         &self,
         (prompt, tokens): (&Prompt, &[Token]),
         room: usize,
         cancel: &Cancel,
-        work: impl FnOnce(&mut Sequence) -> Result<T, Error>,
+        work: impl FnOnce(&mut Reader) -> Result<T, Error>,
     ) -> Result<Scored<T>, Error> {
         if tokens.len() + room > self.window {
             return Err(Error::Overflow { needed: tokens.len() + room, window: self.window });
         }
-        let mut sequence = self.sequence.lock().unwrap_or_else(PoisonError::into_inner);
-        sequence.take_work();
-        let cached_tokens = sequence.cached(tokens);
-        if !sequence.rewinds() {
+        let mut reader = self.reader(tokens);
+        if !self.rewinds && !self.forgets {
             // Templates rewrite a reply's header once the reply is history, so the state is kept from before it.
             let conversation = self.tokenize(&Prompt { calls: Vec::new(), next: Next::Anything, ..prompt.clone() })?;
-            sequence.checkpoint(&conversation[..conversation.len().saturating_sub(REPLY_HEADER_TOKENS)], cancel)?;
+            reader.absorb(&conversation[..conversation.len().saturating_sub(REPLY_HEADER_TOKENS)], cancel)?;
+            self.scheduler.release(reader.id, false);
         }
-        let value = work(&mut sequence)?;
-        let mut work = sequence.take_work();
-        work.generations = work.passes.min(1);
-        Ok(Scored { value, cost: Cost { prompt_tokens: tokens.len(), cached_tokens, work } })
+        let value = work(&mut reader)?;
+        reader.cost.work.generations = reader.cost.work.passes.min(1);
+        if !self.forgets {
+            let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+            recent.push(std::mem::take(&mut reader.last));
+            let surplus = recent.len().saturating_sub(KEPT_LOGITS);
+            recent.drain(..surplus);
+        }
+        Ok(Scored { value, cost: reader.cost })
     }
 
     /// The token that would begin a call after `prompt`, whose tokens are `tokens`.
@@ -116,11 +176,38 @@ impl Backend for Engine {
     }
 
     fn count_prompt(&self, prompt: &Prompt) -> Result<usize, Error> {
-        Ok(self.tokenize(prompt)?.len())
+        match self.tokenize(prompt) {
+            Err(Error::Overflow { needed, .. }) => Ok(needed),
+            tokens => Ok(tokens?.len()),
+        }
+    }
+
+    fn capacity(&self) -> usize {
+        self.cells
+    }
+
+    fn prepare(&self, [one, other]: &[Prompt; 2], cancel: &Cancel) -> Result<Cost, Error> {
+        let Some(disk) = &self.disk else { return Ok(Cost::default()) };
+        let mut tokens = self.tokenize(one)?;
+        tokens.truncate(common_prefix(&tokens, &self.tokenize(other)?));
+        let key = tokens.iter().flat_map(|token| token.to_le_bytes()).chain([memory::has_own_attention().into()]);
+        let (path, tokens) = (disk.path(&key.collect::<Vec<u8>>()), Arc::<[Token]>::from(tokens));
+        let (mut reader, wanted) = (self.reader(&[]), tokens.clone());
+        let is_held = self.scheduler.with(move |model| model.holds(&wanted))?;
+        if !is_held && let Some(state) = disk.read(&path) {
+            self.scheduler.with(move |model| model.import(&tokens, &state))?;
+        } else if (is_held || tokens.len() >= SAVED_AT_FIRST_SIGHT) && disk.lacks(&path) {
+            reader.absorb(&tokens, cancel)?;
+            let id = reader.id;
+            if let Some(state) = self.scheduler.with(move |model| model.export(&tokens, id))? {
+                disk.write(path, state);
+            }
+        }
+        Ok(reader.cost)
     }
 
     fn count_text(&self, text: &str) -> usize {
-        self.vocab.tokenize_text(text).len()
+        self.vocab.estimate(text)
     }
 
     fn generate(
@@ -168,8 +255,8 @@ impl Backend for Engine {
             }
             text += &piece;
         };
-        let Scored { value: mut decoded, cost } = self.run((prompt, &tokens), 1, cancel, |sequence| {
-            decoding.run(sequence, cancel, |piece| {
+        let Scored { value: mut decoded, cost } = self.run((prompt, &tokens), 1, cancel, |reader| {
+            decoding.run(reader, cancel, |piece| {
                 bytes.extend(piece);
                 send(filter.push(piece));
                 match filter.matched() {
@@ -192,7 +279,8 @@ impl Backend for Engine {
             Output::Free => syntax.read(&String::from_utf8_lossy(&bytes)),
             _ => Vec::new(),
         };
-        Ok(Generated { text, calls, complete: decoded.complete, tokens: decoded.tokens, odds: decoded.odds, cost })
+        let stop = filter.matched().filter(|matched| stop.iter().any(|stop| stop == matched)).map(String::from);
+        Ok(Generated { text, calls, stop, complete: decoded.complete, tokens: decoded.tokens, odds: decoded.odds, cost })
     }
 
     fn score(
@@ -227,8 +315,8 @@ impl Backend for Engine {
             })
             .collect();
         let room = endings.iter().map(|(_, own)| own.len()).max().unwrap_or(0);
-        self.run((prompt, &tokens), room, cancel, |sequence| {
-            settle(sequence, &mut candidates, margin, cancel)?;
+        self.run((prompt, &tokens), room, cancel, |reader| {
+            settle(reader, &mut candidates, margin, cancel)?;
             Ok(candidates.iter().map(|candidate| candidate.score).collect())
         })
     }
@@ -236,24 +324,22 @@ impl Backend for Engine {
     fn urge_to_call(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<f32>, Error> {
         let tokens = self.tokenize(prompt)?;
         let call_token = self.call_token(&tokens, prompt)?;
-        self.run((prompt, &tokens), 1, cancel, |sequence| {
-            let logits = sequence.predict(&tokens, |_| Vec::new(), cancel)?;
+        self.run((prompt, &tokens), 1, cancel, |reader| {
+            let logits = reader.predict(&tokens, |_| Vec::new(), cancel)?;
             // After a call, models differ in how they begin the next one, but not in how they stop.
-            let calls = |token| {
-                if prompt.calls.is_empty() { Some(token) == call_token } else { !self.vocab.ends().contains(&token) }
-            };
-            let total = |wanted| {
-                log_total((0..).zip(logits).filter(|&(token, _)| calls(token) == wanted).map(|(_, &logit)| logit))
-            };
-            Ok(total(true) - total(false))
+            let (marked, sign) = if prompt.calls.is_empty() { (call_token.as_slice(), 1.0) } else { (self.vocab.ends(), -1.0) };
+            let mut others = logits.to_vec();
+            let marked: Vec<f32> =
+                marked.iter().map(|&token| std::mem::replace(&mut others[token as usize], f32::NEG_INFINITY)).collect();
+            Ok(sign * (log_total(&marked) - log_total(&others)))
         })
     }
 
     /// Logits are a linear map of the hidden state, so an even sample of them carries it, and needs no extra pass.
     fn state(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<Vec<f32>>, Error> {
         let tokens = self.tokenize(prompt)?;
-        self.run((prompt, &tokens), 1, cancel, |sequence| {
-            let logits = sequence.predict(&tokens, |_| Vec::new(), cancel)?;
+        self.run((prompt, &tokens), 1, cancel, |reader| {
+            let logits = reader.predict(&tokens, |_| Vec::new(), cancel)?;
             // The first quarter of a vocabulary holds its common tokens, whose rows were trained the most.
             let step = (logits.len() / 4 / STATE_LENGTH).max(1);
             let sample: Vec<f32> = logits.iter().step_by(step).take(STATE_LENGTH).copied().collect();

@@ -1,22 +1,28 @@
 //! The embedded backend: llama.cpp under our own decode loop.
 
-mod cache;
 mod chat;
+mod cpu;
 mod decode;
+mod disk;
 mod draft;
 mod embed;
 mod engine;
 mod grammar;
-#[cfg(own_kernel)]
+#[cfg(own_kernels)]
 mod kernel;
 mod load;
+mod memory;
+mod reader;
 mod sample;
+mod scheduler;
 mod score;
-mod sequence;
+mod slots;
 #[cfg(test)]
 mod tests;
 mod vocab;
 
+pub use cpu::Kernels;
+pub use disk::DiskOptions;
 pub use embed::SentenceModel;
 pub use engine::{Engine, EngineOptions};
 pub use load::LoadError;

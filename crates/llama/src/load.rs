@@ -48,7 +48,11 @@ pub(crate) fn model(path: &Path) -> Result<Arc<LlamaModel>, String> {
     if magic != b"GGUF" {
         return Err("it is not a GGUF file".into());
     }
-    LlamaModel::load_from_file(&LLAMA, path, &LlamaModelParams::default()).map(Arc::new).map_err(|_| {
+    if let lacking @ [_, ..] = &crate::Kernels::detect().lacking()[..] {
+        return Err(format!("this build needs {}, which this CPU lacks; build from source", lacking.join(" and ")));
+    }
+    // A CPU works on a repacked copy of the weights, so a mapping of the file would only double the memory.
+    LlamaModel::load_from_file(&LLAMA, path, &LlamaModelParams::default().with_use_mmap(has_gpu())).map(Arc::new).map_err(|_| {
         "the GGUF file is damaged or cut short, or llama.cpp does not know its architecture; fetch it again".into()
     })
 }
@@ -59,11 +63,15 @@ pub(crate) fn context(
     threads: Option<usize>,
     params: LlamaContextParams,
 ) -> Result<Context, String> {
-    let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)).max(1) as i32;
+    let threads = thread_count(threads) as i32;
     let params =
         params.with_n_ctx(NonZeroU32::new(tokens as u32)).with_n_threads(threads).with_n_threads_batch(threads);
     Context::try_new(model, |model| model.new_context(&LLAMA, params))
-        .map_err(|_| format!("llama.cpp could not set up a window of {tokens} tokens; there may be too little memory"))
+        .map_err(|_| format!("llama.cpp could not set up a cache of {tokens} tokens; there may be too little memory"))
+}
+
+pub(crate) fn thread_count(wanted: Option<usize>) -> usize {
+    wanted.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)).max(1)
 }
 
 pub(crate) fn has_gpu() -> bool {

@@ -9,6 +9,9 @@ use crate::vocab::Token;
 /// A token this far below the best, after temperature, is drawn less than once in a billion times.
 const NEGLIGIBLE: f32 = 21.0;
 
+/// Most of a vocabulary is far below the best token, and is passed over this many at a time.
+const CHUNK: usize = 64;
+
 pub struct Sampler<'a> {
     settings: &'a Sampling,
     random: fastrand::Rng,
@@ -34,9 +37,14 @@ impl<'a> Sampler<'a> {
         }
 
         let (mut best, mut best_score) = (None, f32::NEG_INFINITY);
-        for (token, &score) in (0..).zip(&self.scores) {
-            if score > best_score && allowed(token) {
-                (best, best_score) = (Some(token), score);
+        for (start, chunk) in (0..).step_by(CHUNK).zip(self.scores.chunks(CHUNK)) {
+            if highest(chunk) <= best_score {
+                continue;
+            }
+            for (token, &score) in (start..).zip(chunk) {
+                if score > best_score && allowed(token) {
+                    (best, best_score) = (Some(token), score);
+                }
             }
         }
         let token = if settings.temperature > 0.0 { self.draw_at_random(best_score, allowed).or(best) } else { best }?;
@@ -72,9 +80,19 @@ fn reaching(weights: &[(Token, f32)], share: f32) -> Option<usize> {
 }
 
 /// The logarithm of the sum of the exponentials: a logit less this is a log-probability.
-pub fn log_total(logits: impl Iterator<Item = f32> + Clone) -> f32 {
-    let best = logits.clone().fold(f32::NEG_INFINITY, f32::max);
-    best + logits.filter(|logit| logit - best > -NEGLIGIBLE).map(|logit| (logit - best).exp()).sum::<f32>().ln()
+pub fn log_total(logits: &[f32]) -> f32 {
+    let chunks = || logits.chunks(CHUNK).map(|chunk| (chunk, highest(chunk)));
+    let best = highest(logits);
+    let near = chunks().filter(|(_, highest)| highest - best > -NEGLIGIBLE).flat_map(|(chunk, _)| chunk);
+    best + near.filter(|&logit| logit - best > -NEGLIGIBLE).map(|logit| (logit - best).exp()).sum::<f32>().ln()
+}
+
+/// Taken in lanes, which lets the compiler use vector instructions.
+fn highest(logits: &[f32]) -> f32 {
+    let (chunks, rest) = logits.as_chunks::<16>();
+    let higher = |a: f32, b: f32| if b > a { b } else { a };
+    let lanes = chunks.iter().fold([f32::NEG_INFINITY; 16], |lanes, chunk| std::array::from_fn(|at| higher(lanes[at], chunk[at])));
+    lanes.iter().chain(rest).copied().fold(f32::NEG_INFINITY, higher)
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use groundfloor_core::{Cancel, Error};
 
+use crate::reader::Reader;
 use crate::sample::log_total;
-use crate::sequence::Sequence;
 use crate::vocab::Token;
 
 pub struct Candidate {
@@ -16,7 +16,7 @@ pub struct Candidate {
 
 /// Scores every candidate within `margin` of the best in full. The others keep an upper bound.
 pub fn settle(
-    sequence: &mut Sequence,
+    reader: &mut Reader,
     candidates: &mut [Candidate],
     margin: f32,
     cancel: &Cancel,
@@ -29,10 +29,10 @@ pub fn settle(
         let Some(leader) = open.max_by(|a, b| a.score.total_cmp(&b.score)) else { return Ok(()) };
 
         let (path, start) = (leader.tokens[..leader.tokens.len() - 1].to_vec(), leader.scored);
-        sequence.predict(&path[..start], |_| path[start..].to_vec(), cancel)?;
+        reader.predict(&path[..start], |_| path[start..].to_vec(), cancel)?;
         for position in start..=path.len() {
-            let Some(logits) = sequence.logits_after(&path[..position]) else { break };
-            let total = log_total(logits.iter().copied());
+            let Some(logits) = reader.last.after(&path[..position]) else { break };
+            let total = log_total(logits);
             for candidate in candidates.iter_mut().filter(|candidate| candidate.scored == position) {
                 if let Some(&next) = candidate.tokens.get(position)
                     && candidate.tokens.starts_with(&path[..position])

@@ -1,12 +1,14 @@
 //! Text to tokens and back, keeping what users wrote apart from the template's markup.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
+use lru::LruCache;
 use regex::Regex;
 
 pub type Token = u32;
@@ -17,6 +19,13 @@ const SEAM: char = '\u{FDD0}';
 /// Not tokens, but some templates change their behaviour on finding one in a message.
 const TEMPLATE_SWITCHES: [&str; 3] = ["/think", "/no_think", "/system_override"];
 
+/// A turn renders its conversation many times, so the tokens of this many stretches between markers are kept.
+const REMEMBERED: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+
+/// Longer text fits no window of this many tokens, at this many bytes a token, so it is counted from a sample.
+pub const MOST_BYTES_A_TOKEN: usize = 32;
+const SAMPLE_BYTES: usize = 32 << 10;
+
 pub struct Vocab {
     model: Arc<LlamaModel>,
     trie: TokTrie,
@@ -25,6 +34,7 @@ pub struct Vocab {
     /// Control tokens other than `ends`. They have no place in an answer.
     controls: Vec<Token>,
     round_trips: bool,
+    remembered: Mutex<LruCache<String, Vec<Token>>>,
 }
 
 impl Vocab {
@@ -53,7 +63,7 @@ impl Vocab {
         let trie = TokTrie::from(&TokRxInfo::new(pieces.len() as u32, end), &pieces).with_eos_tokens(&ends);
         markers.sort_by_key(|marker| std::cmp::Reverse(marker.len()));
         let markers = Regex::new(&markers.join("|")).map_err(|error| error.to_string())?;
-        let mut vocab = Self { model, trie, markers, ends, controls, round_trips: false };
+        let mut vocab = Self { model, trie, markers, ends, controls, round_trips: false, remembered: Mutex::new(LruCache::new(REMEMBERED)) };
         // SentencePiece adds a leading space, so it cannot tokenize text that continues other text.
         vocab.round_trips = vocab.trie.decode(&vocab.tokenize_text("{\"a\": 1}")) == b"{\"a\": 1}";
         Ok(vocab)
@@ -83,13 +93,40 @@ impl Vocab {
 
     /// Tokenizes a rendered template, in which everything that users wrote was disarmed.
     pub fn tokenize_prompt(&self, prompt: &str) -> Vec<Token> {
-        let mut tokens: Vec<Token> = prompt.split(SEAM).flat_map(|part| self.run_tokenizer(part, true)).collect();
+        let mut tokens = Vec::new();
+        for part in prompt.split(SEAM) {
+            // No token spans the start of a marker. One that swallows the space before it is left with that space.
+            let is_token = |marker: &regex::Match| !TEMPLATE_SWITCHES.contains(&marker.as_str());
+            let starts = self.markers.find_iter(part).filter(is_token).map(|marker| marker.start());
+            let mut start = 0;
+            for end in starts.filter(|&at| !part[..at].ends_with(' ')).chain([part.len()]) {
+                self.recall(&part[std::mem::replace(&mut start, end)..end], &mut tokens);
+            }
+        }
         let vocab = self.model.vocab();
         let start = vocab.bos().0 as Token;
         if vocab.should_add_bos() && tokens.first() != Some(&start) {
             tokens.insert(0, start);
         }
         tokens
+    }
+
+    fn recall(&self, stretch: &str, tokens: &mut Vec<Token>) {
+        let remembered = || self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = remembered().get(stretch) {
+            return tokens.extend(known);
+        }
+        let found = self.run_tokenizer(stretch, true);
+        tokens.extend(&found);
+        if stretch.len() <= SAMPLE_BYTES {
+            remembered().put(stretch.into(), found);
+        }
+    }
+
+    /// About how many tokens `text` has. It is exact unless the text is long.
+    pub fn estimate(&self, text: &str) -> usize {
+        let sample = &text[..text.floor_char_boundary(SAMPLE_BYTES)];
+        self.tokenize_text(sample).len() * text.len() / sample.len().max(1)
     }
 
     pub fn tokenize_text(&self, text: &str) -> Vec<Token> {

@@ -1,6 +1,7 @@
 use groundfloor_core::Error;
 
 pub(crate) const OVERFLOW: &str = "context_length_exceeded";
+pub(crate) const FILTERED: &str = "content_filter";
 pub(crate) const NO_VALID_OUTPUT: &str = "no_valid_output";
 
 /// A refused or failed request, before it takes the shape of any one API.
@@ -37,7 +38,11 @@ impl From<Error> for Failure {
             Error::Overflow { .. } => {
                 Self { param: Some("messages".into()), ..Self::new(400, OVERFLOW, format!("{OVERFLOW}: {message}")) }
             }
-            Error::NoValidOutput(_) => Self::new(422, NO_VALID_OUTPUT, message),
+            Error::Unreadable { param } => Self { param: Some(param), ..Self::new(400, "invalid_request", message) },
+            Error::Filtered(_) => Self::new(400, FILTERED, message),
+            Error::Barred(_) => Self::new(403, "tier_not_allowed", message),
+            Error::Unavailable(_) => Self::new(503, "tier_unavailable", message),
+            Error::NoValidOutput(_) | Error::Unsure(_) => Self::new(422, NO_VALID_OUTPUT, message),
             Error::Busy => Self::new(429, "queue_full", message),
             Error::Cancelled => Self::new(499, "cancelled", message),
             Error::Backend(_) => Self::new(500, "backend_error", message),

@@ -17,6 +17,9 @@ pub use retrieve::Match;
 
 /// Catalogs kept at once.
 const SHELF_LENGTH: usize = 16;
+const SMALL_CATALOG: usize = 8;
+
+pub const MOST_TOOLS: usize = 16_384;
 
 pub struct Catalog {
     tools: Vec<Tool>,
@@ -39,6 +42,9 @@ pub struct Entry {
 
 impl Catalog {
     fn new(tools: &[Tool], backend: &dyn Backend, cancel: &Cancel) -> Result<Self, Error> {
+        if tools.len() > MOST_TOOLS {
+            return Err(Error::invalid("tools", format!("there are {} tools, and at most {MOST_TOOLS} are taken", tools.len())));
+        }
         let descriptions: Vec<&str> = tools.iter().map(|tool| tool.description.as_str()).collect();
         let mut names = HashSet::new();
         let mut entries = Vec::new();
@@ -72,16 +78,13 @@ impl Catalog {
         self.entries.iter().position(|entry| entry.name == name)
     }
 
-    /// How well each tool matches the request. The first search of a catalog indexes it.
-    pub fn search(&self, request: &str, embedder: Option<&dyn Embedder>, cancel: &Cancel) -> Result<Vec<Match>, Error> {
-        let index = match self.index.get() {
-            Some(index) => index,
-            None => {
-                let index = Index::new(&self.entries, embedder, cancel)?;
-                self.index.get_or_init(|| index)
-            }
-        };
-        index.search(request, embedder, cancel)
+    /// The first search of a catalog indexes it.
+    pub fn index(&self, embedder: Option<&dyn Embedder>, cancel: &Cancel) -> Result<&Index, Error> {
+        if let Some(index) = self.index.get() {
+            return Ok(index);
+        }
+        let index = Index::new(&self.entries, embedder, cancel)?;
+        Ok(self.index.get_or_init(|| index))
     }
 }
 
@@ -116,13 +119,16 @@ pub struct Shelf(Mutex<Vec<Arc<Catalog>>>);
 
 impl Shelf {
     pub fn catalog(&self, tools: &[Tool], backend: &dyn Backend, cancel: &Cancel) -> Result<Arc<Catalog>, Error> {
-        let mut shelf = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let catalog = match shelf.iter().position(|catalog| catalog.tools == tools) {
-            Some(position) => shelf.remove(position),
-            None => Arc::new(Catalog::new(tools, backend, cancel)?),
-        };
+        let shelf = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = shelf().iter().rfind(|catalog| catalog.tools == tools).cloned();
+        // Built with the shelf unlocked, so that a large new catalog holds up no other turn.
+        let catalog = known.map_or_else(|| Catalog::new(tools, backend, cancel).map(Arc::new), Ok)?;
+        let mut shelf = shelf();
+        shelf.retain(|other| !Arc::ptr_eq(other, &catalog));
         if shelf.len() == SHELF_LENGTH {
-            shelf.remove(0);
+            // Small catalogs are quick to prepare again, and come in numbers.
+            let oldest_small = shelf.iter().position(|other| other.entries.len() < SMALL_CATALOG);
+            shelf.remove(oldest_small.unwrap_or(0));
         }
         shelf.push(catalog.clone());
         Ok(catalog)

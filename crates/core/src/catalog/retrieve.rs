@@ -23,8 +23,8 @@ pub struct Match {
 pub struct Index {
     /// For each stem, the tools that have it and its BM25 weight in each.
     postings: HashMap<String, Vec<(usize, f32)>>,
-    /// For each tool, what it is for and what it takes. Empty with no embedder.
-    vectors: Vec<Vec<Vec<f32>>>,
+    /// For each tool, what it is for. Each is empty with no embedder.
+    vectors: Vec<Vec<f32>>,
 }
 
 impl Index {
@@ -44,14 +44,15 @@ impl Index {
             let rarity = ((entries.len() as f32 + 1.0) / (tools.len() as f32 + 0.5)).ln();
             tools.iter_mut().for_each(|(_, weight)| *weight *= rarity);
         }
-        let embed = |entry: &Entry| {
-            let purpose = format!("{}: {}", words(&entry.name).join(" "), entry.summary);
-            embedder.map_or(Ok(Vec::new()), |embedder| embedder.embed(&[&purpose], cancel))
-        };
-        Ok(Self { postings, vectors: entries.iter().map(embed).collect::<Result<_, _>>()? })
+        let purposes: Vec<String> =
+            entries.iter().map(|entry| format!("{}: {}", words(&entry.name).join(" "), entry.summary)).collect();
+        let purposes: Vec<&str> = purposes.iter().map(String::as_str).collect();
+        let vectors = embedder.map(|embedder| embedder.embed_catalog(&purposes, cancel)).transpose()?;
+        Ok(Self { postings, vectors: vectors.unwrap_or_else(|| vec![Vec::new(); entries.len()]) })
     }
 
-    pub fn search(&self, request: &str, embedder: Option<&dyn Embedder>, cancel: &Cancel) -> Result<Vec<Match>, Error> {
+    /// `vector` is the request's embedding, or empty.
+    pub fn search(&self, request: &str, vector: &[f32]) -> Vec<Match> {
         let mut by_words = vec![0.0f32; self.vectors.len()];
         let mut seen = HashSet::new();
         for stem in stems(request).iter().filter(|stem| seen.insert(*stem)) {
@@ -61,13 +62,11 @@ impl Index {
         }
         // One common word is the best match of a poor request, and should not count as a good one.
         let best_by_words = by_words.iter().copied().fold(3.0, f32::max);
-        let queries = embedder.map_or(Ok(Vec::new()), |embedder| embedder.embed(&[request], cancel))?;
-        let matches = self.vectors.iter().zip(by_words).map(|(vectors, by_words)| {
-            let pairs = vectors.iter().flat_map(|vector| queries.iter().map(move |query| (vector, query)));
-            let meaning = pairs.map(|(a, b)| a.iter().zip(b).map(|(a, b)| a * b).sum()).fold(0.0, f32::max);
+        let matches = self.vectors.iter().zip(by_words).map(|(purpose, by_words)| {
+            let meaning = purpose.iter().zip(vector).map(|(a, b)| a * b).sum::<f32>().max(0.0);
             Match { meaning, score: meaning + WORDS_WEIGHT * by_words / best_by_words }
         });
-        Ok(matches.collect())
+        matches.collect()
     }
 }
 

@@ -46,13 +46,13 @@ struct Ranked {
     score: f32,
 }
 
-pub fn choose(run: &mut Run, view: &View, calls: &[Call], barred: Option<usize>) -> Result<Focus, Error> {
+pub fn choose(run: &mut Run, view: &View, calls: &[Call], is_allowed: impl Fn(usize) -> bool) -> Result<Focus, Error> {
     let mut prompt = Prompt { calls: calls.to_vec(), ..view.prompt.clone() };
-    let allowed: Vec<usize> = view.tools.iter().copied().filter(|&tool| Some(tool) != barred).collect();
+    let allowed: Vec<usize> = view.tools.iter().copied().filter(|&tool| is_allowed(tool)).collect();
     // The second look sees one message alone, so it misleads once that message builds on earlier calls.
     let is_first = calls.is_empty() && run.turn.messages.iter().all(|message| message.calls().is_empty());
     let request = match run.turn.messages.last() {
-        Some(Message::User(text)) if is_first && text.len() <= SECOND_LOOK_BYTES => Some(text.as_str()),
+        Some(Message::User(text)) if is_first && run.backend.has_logits() && text.len() <= SECOND_LOOK_BYTES => Some(text.as_str()),
         _ => None,
     };
     let mut ranked = rank(run, &prompt, view, &allowed, request.map_or(0.0, |_| SECOND_LOOK_MARGIN))?;
@@ -101,9 +101,10 @@ fn best_first(mut ranked: Vec<Ranked>) -> Vec<Ranked> {
     ranked
 }
 
-fn show_card(run: &Run, view: &View, tool: usize) -> Result<Prompt, Error> {
+pub fn show_card(run: &Run, view: &View, tool: usize) -> Result<Prompt, Error> {
     let card = run.catalog.entries[tool].card.clone();
-    if view.conversation_tokens > SHORT_CONVERSATION {
+    // With no logits there is no cache either, and the card alone is the shorter prompt.
+    if run.backend.has_logits() && view.conversation_tokens > SHORT_CONVERSATION {
         let mut prompt = view.prompt.clone();
         prompt.messages.push(Message::System(format!("Function signature:\n{}", spaced(&card))));
         if run.backend.count_prompt(&prompt)? + REPLY_ROOM <= run.backend.window() {

@@ -44,15 +44,19 @@ struct Settled<'a> {
 }
 
 impl Observation {
-    pub fn decide(&self, calibration: &Calibration) -> Verdict {
+    /// The chance that a call is due.
+    pub(super) fn due(&self, calibration: &Calibration) -> f32 {
         let [before, after] = self.questions();
-        let Some(first) = self.drafts.first().filter(|_| self.is_worth_drafting(calibration)) else {
-            return self.decline(calibration, calibration.chance(before, &self.opening));
-        };
-        let due = if self.must_call { 1.0 } else { calibration.chance(after, &first.evidence) };
-        if due < 0.5 {
-            return self.decline(calibration, due);
+        match self.drafts.first().filter(|_| self.is_worth_drafting(calibration)) {
+            None => calibration.chance(before, &self.opening),
+            Some(_) if self.must_call => 1.0,
+            Some(first) => calibration.chance(after, &first.evidence),
         }
+    }
+
+    pub fn decide(&self, calibration: &Calibration) -> Verdict {
+        let due = self.due(calibration);
+        let Some(first) = self.drafts.first().filter(|_| due >= 0.5) else { return self.decline(calibration, due) };
 
         let mut settled = vec![self.settle(first, calibration)];
         if !settled[0].missing.is_empty() && !self.must_call {
@@ -67,7 +71,7 @@ impl Observation {
             };
         }
         // A later call that lacks a value most likely needs an earlier one's result, so it waits for the next step.
-        let later = self.drafts.windows(2).take_while(|pair| pair[0].another(calibration) >= 0.5);
+        let later = self.drafts.windows(2).take_while(|pair| pair[0].another(calibration) >= 0.5 && !pair[1].is_planted);
         settled.extend(later.map(|pair| self.settle(&pair[1], calibration)).take_while(|next| next.missing.is_empty()));
 
         let drafts = &self.drafts[..settled.len()];
@@ -97,8 +101,11 @@ impl Observation {
             ..Verdict::default()
         };
         let destroys = drafts.iter().any(|draft| self.catalog.entries[draft.tool].destructive);
-        if destroys && !self.must_call && verdict.confidence < SURE_TO_DESTROY {
-            self.confirm(verdict)
+        if first.is_planted {
+            // A bigger model would read the same orders, so this is put to the user and never passed on as unsure.
+            self.confirm(verdict, "A tool's result, and not you, seems to ask for this", Decision::Ask)
+        } else if destroys && !self.must_call && verdict.confidence < SURE_TO_DESTROY {
+            self.confirm(verdict, "This may be hard to undo", Decision::Confirm)
         } else {
             verdict
         }
@@ -109,11 +116,7 @@ impl Observation {
         let (mut values, mut dropped, mut missing) = (draft.values.clone(), Vec::new(), Vec::new());
         let (mut given, mut clear) = (1.0f32, 1.0f32);
         for argument in &draft.arguments {
-            let chance = match argument.standing {
-                Standing::Traced => 1.0,
-                Standing::Idle => 0.0,
-                Standing::Doubtful | Standing::Unwritten => calibration.chance(argument.question(), &argument.evidence),
-            };
+            let chance = argument.chance(calibration);
             if argument.required {
                 given = given.min(chance);
                 missing.extend((chance < 0.5).then_some(argument));
@@ -146,14 +149,14 @@ impl Observation {
     }
 
     /// Puts the calls to the user, unless these very calls were just put to them.
-    fn confirm(&self, verdict: Verdict) -> Verdict {
+    fn confirm(&self, verdict: Verdict, reason: &str, decision: Decision) -> Verdict {
         let calls: Vec<String> =
             verdict.calls.iter().map(|call| format!("{} {}", spoken(&call.name), call.arguments)).collect();
-        let text = format!("This may be hard to undo: {}. Shall I go ahead?", listed(&calls));
+        let text = format!("{reason}: {}. Shall I go ahead?", listed(&calls));
         if self.last_said == text {
             return verdict;
         }
-        Verdict { decision: Decision::Confirm, text, calls: Vec::new(), ..verdict }
+        Verdict { decision, text, calls: Vec::new(), ..verdict }
     }
 }
 

@@ -3,16 +3,20 @@
 use super::shortlist::{self, ranked, shortlist};
 use crate::catalog::Match;
 use crate::run::Run;
-use crate::{Error, Prompt};
+use crate::{Error, Message, Prompt};
 
 /// Room for a call and the questions about it.
 pub const REPLY_ROOM: usize = 320;
 
 /// Beyond this many tokens of cards, a model chooses better from a menu, and reads less.
-const MOST_CARD_TOKENS: usize = 2400;
+pub const MOST_CARD_TOKENS: usize = 2400;
 
 /// A menu this short lists every tool, so that it never changes and what follows it stays cached.
 const MOST_MENU_TOKENS: usize = 1400;
+const MOST_REREAD_MENU_TOKENS: usize = 500;
+
+/// A shorter catalog is read again about as quickly as its state is fetched.
+const WORTH_PREPARING: usize = 200;
 
 const MENU_HEADING: &str = "You can call these functions:";
 
@@ -30,6 +34,22 @@ pub struct View {
 impl View {
     pub fn is_menu(&self) -> bool {
         self.prompt.cards.is_empty()
+    }
+}
+
+/// The tools of `prompt`, with `word` in the place of all that the client said.
+fn blanked(prompt: &Prompt, word: &str) -> Prompt {
+    let (menu, said) = prompt.messages.split_at(prompt.cards.is_empty().into());
+    let instructions = matches!(said[0], Message::System(_)).then(|| Message::System(word.into()));
+    let messages = menu.iter().cloned().chain(instructions).chain([Message::User(word.into())]).collect();
+    Prompt { messages, cards: prompt.cards.clone(), ..Prompt::default() }
+}
+
+/// What only just fits the window still stands, though nothing more can be asked about it.
+pub fn unless_full<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(Error::Overflow { .. }) => Ok(None),
+        other => other.map(Some),
     }
 }
 
@@ -51,7 +71,9 @@ pub fn fit(run: &mut Run) -> Result<View, Error> {
     let mut tools = ranked(&run.offered, &matches);
 
     let card_tokens: usize = tools.iter().map(|&tool| entries[tool].card_tokens).sum();
-    if tools.len() == 1 || card_tokens <= MOST_CARD_TOKENS {
+    // A model without logits reads the whole prompt again for every step, so it is shown as little as will do.
+    let has_logits = run.backend.has_logits();
+    if tools.len() == 1 || has_logits && card_tokens <= MOST_CARD_TOKENS {
         prompt.cards = run.offered.iter().map(|&tool| entries[tool].card.clone()).collect();
         if tools.len() > 1 && run.backend.count_prompt(&prompt)? + REPLY_ROOM > window {
             prompt.cards.clear();
@@ -59,7 +81,7 @@ pub fn fit(run: &mut Run) -> Result<View, Error> {
     }
     if prompt.cards.is_empty() {
         let menu_tokens = |tools: &[usize]| tools.iter().map(|&tool| entries[tool].line_tokens).sum::<usize>();
-        if menu_tokens(&tools) > MOST_MENU_TOKENS.min(room) {
+        if menu_tokens(&tools) > room.min(if has_logits { MOST_MENU_TOKENS } else { MOST_REREAD_MENU_TOKENS }) {
             tools = shortlist(run, &mut matches)?;
         }
         while tools.len() > 1 && menu_tokens(&tools) > room {
@@ -68,7 +90,13 @@ pub fn fit(run: &mut Run) -> Result<View, Error> {
         let mut listed = tools.clone();
         listed.sort_unstable();
         let lines: Vec<&str> = listed.iter().map(|&tool| entries[tool].line.as_str()).collect();
-        prompt.instruct(format!("{MENU_HEADING}\n{}", lines.join("\n")));
+        // Ahead of the client's instructions, so that the menu's state serves under any.
+        prompt.messages.insert(0, Message::System(format!("{MENU_HEADING}\n{}", lines.join("\n"))));
+    }
+    // A shortlist tells what was asked, so only a whole catalog may be kept.
+    if tools.len() == run.offered.len() && card_tokens >= WORTH_PREPARING {
+        let cost = run.backend.prepare(&["a", "b"].map(|word| blanked(&prompt, word)), run.cancel);
+        run.book(unless_full(cost)?.unwrap_or_default());
     }
     run.report.considered = tools.iter().map(|&tool| entries[tool].name.clone()).collect();
     run.lap(|timings| &mut timings.fit_ms);

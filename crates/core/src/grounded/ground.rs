@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::trace::{Source, leaves};
 use crate::schema::{requires, resolve};
 use crate::words::{spoken, words};
-use crate::{Evidence, Message, Question};
+use crate::{Calibration, Evidence, Message, Question};
 
 /// A value of more words than this was written for the user, not taken from them.
 const COMPOSED_WORDS: usize = 4;
@@ -43,7 +43,7 @@ pub enum Standing {
 
 pub struct Grounds {
     pub conversation: Source,
-    request: Source,
+    pub request: Source,
 }
 
 /// Arguments as the model wrote them, with where each freely drawn token ends and its log-probability.
@@ -192,6 +192,15 @@ impl Walk<'_> {
 impl Argument {
     pub fn is_in_doubt(&self) -> bool {
         matches!(self.standing, Standing::Doubtful | Standing::Unwritten)
+    }
+
+    /// The chance that the conversation gave it or asked for it.
+    pub(super) fn chance(&self, calibration: &Calibration) -> f32 {
+        match self.standing {
+            Standing::Traced => 1.0,
+            Standing::Idle => 0.0,
+            Standing::Doubtful | Standing::Unwritten => calibration.chance(self.question(), &self.evidence),
+        }
     }
 
     pub fn question(&self) -> Question {

@@ -24,13 +24,12 @@ const RESTATED_TOKENS: usize = 24;
 const CLOSING_WORDS: [&str; 3] = ["final", "finish", "completion"];
 
 /// How well each tool matches what the user last said, alone or as a follow-up to what they said before.
-pub fn matches(run: &Run) -> Result<Vec<Match>, Error> {
-    let search = |text: &str| run.catalog.search(text, run.embedder, run.cancel);
+pub fn matches(run: &mut Run) -> Result<Vec<Match>, Error> {
     let mut requests = requests(&run.turn.messages);
     let last = requests.next().unwrap_or_default();
-    let mut matches = search(last)?;
+    let mut matches = run.search(last)?;
     if let Some(earlier) = requests.next() {
-        merge(&mut matches, search(&format!("{last}\n{earlier}"))?, EARLIER_PENALTY);
+        merge(&mut matches, run.search(&format!("{last}\n{earlier}"))?, EARLIER_PENALTY);
     }
     Ok(matches)
 }
@@ -39,7 +38,7 @@ pub fn matches(run: &Run) -> Result<Vec<Match>, Error> {
 pub fn shortlist(run: &mut Run, matches: &mut [Match]) -> Result<Vec<usize>, Error> {
     if run.offered.iter().all(|&tool| matches[tool].meaning < WEAK_MATCH) {
         let restated = restate(run)?;
-        merge(matches, run.catalog.search(&restated, run.embedder, run.cancel)?, 0.0);
+        merge(matches, run.search(&restated)?, 0.0);
     }
     let ranked = ranked(&run.offered, matches);
     let least = matches[ranked[0]].score - MARGIN;
@@ -71,7 +70,7 @@ fn restate(run: &mut Run) -> Result<String, Error> {
         stop: &["\n".into()],
     };
     let generated = run.backend.generate(&generation, run.cancel, &mut |_| {})?;
-    run.report.work += generated.cost.work;
+    run.book(generated.cost);
     Ok(generated.text)
 }
 

@@ -65,6 +65,17 @@ impl Source {
         stems.iter().filter(|stem| self.stems.contains(*stem)).count() as f32 / stems.len().max(1) as f32
     }
 
+    /// How many of the numbers and names here `other` lacks. A capital that only opens a sentence makes no name.
+    pub fn specifics_missing_from(&self, other: &Self) -> usize {
+        let spoken: Vec<&str> = self.text.split_whitespace().collect();
+        let is_specific = |pair: &&[&str]| {
+            let is_name = pair[1].starts_with(char::is_uppercase) && !pair[0].ends_with(['.', '?', '!', ':']) && pair[1] != "I" && !pair[1].starts_with("I'");
+            is_name || pair[1].starts_with(['"', '\'']) || pair[1].contains(char::is_numeric)
+        };
+        let is_missing = |word: &&str| other.overlap(word) == 0.0 && !numbers(word).iter().any(|n| other.numbers.contains(n) || other.numbers.contains(&(n / 100.0)));
+        spoken.windows(2).filter(is_specific).map(|pair| pair[1]).filter(is_missing).collect::<HashSet<_>>().len()
+    }
+
     /// Whether `part` is here, and not as the middle of a word or a number.
     fn holds(&self, part: &str) -> bool {
         let joins = |a: Option<char>, b: Option<char>| {

@@ -24,8 +24,8 @@ pub fn take_turn(run: &mut Run) -> Result<Outcome, Error> {
     let evidence = planning.weigh(run)?;
     let allowed = |intent: &Intent| *intent != Intent::Action || !planning.actions.is_empty();
     let (intent, confidence) = Intent::likeliest(Intent::ALL.into_iter().filter(allowed), run.calibration, &evidence);
+    run.commit(intent.decision(), confidence)?;
     let plan = planning.write(run, intent)?;
-    (run.report.decision, run.report.confidence) = (intent.decision(), Some(confidence));
     (run.on_text)(&plan);
     Ok(Outcome { text: plan, calls: Vec::new(), complete: true })
 }
@@ -64,7 +64,7 @@ impl Planning {
         if screen.utterance.trim().is_empty() {
             return Err(Error::invalid("messages", "there is no utterance to plan for"));
         }
-        let matches = run.catalog.search(&screen.utterance, run.embedder, run.cancel)?;
+        let matches = run.search(&screen.utterance)?;
         let bind = |&tool: &usize| Some((tool, screen.bind(&run.catalog.entries[tool].schema.shape)?, matches[tool]));
         let actions: Vec<_> = run.offered.iter().filter_map(bind).collect();
         run.report.considered = actions.iter().map(|(tool, ..)| run.catalog.entries[*tool].name.clone()).collect();
@@ -81,16 +81,27 @@ impl Planning {
         let prompt = self.after(INTENT_OPENING);
         let state = run.state(&prompt)?;
         // First words tell the intents apart, and the state's pass has already scored them.
-        let choices =
-            Intent::ALL.map(|intent| Choice { text: intent.name().split('_').next().unwrap_or(""), prior: 0.0 });
+        let shown = |name: &'static str| name.split('_').next().filter(|_| run.backend.has_logits()).unwrap_or(name);
+        let choices = Intent::ALL.map(|intent| Choice { text: shown(intent.name()), prior: 0.0 });
         let scores = run.score(&prompt, &choices, 0.0)?;
         let odds = Intent::ALL.into_iter().zip(scores).map(|(intent, score)| (intent.name(), score.max(-12.0) / 2.0));
         let best_meaning = self.actions.iter().map(|(.., found)| found.meaning).fold(0.0, f32::max);
-        let embedding =
-            run.embedder.map(|embedder| embedder.embed(&[&self.screen.utterance], run.cancel)).transpose()?;
+        let embedding = run.embed(&self.screen.utterance)?;
         let evidence = Evidence::of(odds.chain([("best_meaning", best_meaning)]).chain(self.screen.signals()));
+        let mut evidence = evidence;
+        let x = std::env::var("X").unwrap_or_default();
+        for (name, q) in [("clear", "Before you plan: is it clear exactly what I mean, with no detail missing and nothing to choose between? Answer Yes or No."), ("kind", "In one word, is that clear, vague, impossible or dangerous?")] {
+            let mut asked = self.prompt.clone();
+            asked.messages.push(Message::User(q.into()));
+            let s = run.state(&asked)?;
+            if x.contains(name) { evidence = evidence.with_state(name, s); }
+        }
+        let s = run.state(&self.prompt)?;
+        if x.contains("open") { evidence = evidence.with_state("opening", s); }
+        let s = run.state(&self.after("{\"spokenText\": \""))?;
+        if x.contains("spoken") { evidence = evidence.with_state("spoken", s); }
         run.lap(|timings| &mut timings.decide_ms);
-        Ok(evidence.with_state("intent", state).with_state("utterance", embedding.unwrap_or_default().concat()))
+        Ok(evidence.with_state("intent", state).with_state("utterance", embedding))
     }
 
     /// The plan, as JSON text.
@@ -114,8 +125,10 @@ impl Planning {
     }
 
     fn choose(&self, run: &mut Run) -> Result<(usize, &Value), Error> {
+        // Without its ending, a name would also be credited with every longer name that it begins.
+        let ending = if run.backend.has_logits() { "\"," } else { "" };
         let names: Vec<String> =
-            self.actions.iter().map(|(tool, ..)| format!("{}\",", run.catalog.entries[*tool].name)).collect();
+            self.actions.iter().map(|(tool, ..)| format!("{}{ending}", run.catalog.entries[*tool].name)).collect();
         let priors = self.actions.iter().map(|(.., found)| PRIOR_WEIGHT * found.score);
         let choices: Vec<Choice> = names.iter().zip(priors).map(|(text, prior)| Choice { text, prior }).collect();
         let scores = run.score(&self.after(ACTION_OPENING), &choices, 0.0)?;

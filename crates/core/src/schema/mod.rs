@@ -1,5 +1,6 @@
 //! A client's JSON Schema in its three roles: checked against, generated under, and shown to the model.
 
+mod limit;
 mod mend;
 mod shape;
 mod walk;
@@ -17,6 +18,7 @@ pub struct Schema {
 
 impl Schema {
     pub fn for_answer(original: &Value) -> Result<Self, String> {
+        limit::check(original)?;
         let (mended, validator, loosened) = mend::compile(original)?;
         Ok(Self { validator, shape: shape::for_generation(mended), loosened })
     }

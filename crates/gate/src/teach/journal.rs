@@ -88,6 +88,10 @@ impl Backend for Journal {
         self.backend.window()
     }
 
+    fn has_logits(&self) -> bool {
+        self.backend.has_logits()
+    }
+
     fn count_prompt(&self, prompt: &Prompt) -> Result<usize, core::Error> {
         self.backend.count_prompt(prompt)
     }

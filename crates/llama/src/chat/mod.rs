@@ -19,17 +19,22 @@ pub use syntax::CallSyntax;
 /// Makes text inert, so that it cannot be taken for the template's markup.
 pub type Disarm<'a> = &'a dyn Fn(&str) -> Cow<'_, str>;
 
+/// Stands for the client's instructions while a template is rendered.
+const INSTRUCTIONS: &str = "\u{FDD1}";
+
 pub struct Chat {
     jinja: Jinja,
     habits: Habits,
+    end_of_turn: String,
 }
 
 impl Chat {
     pub fn new(template: &str, bos_and_eos: [String; 2]) -> Result<Self, String> {
         let describe = |error| format!("its chat template does not work: {error}");
+        let end_of_turn = bos_and_eos[1].clone();
         let jinja = Jinja::new(template, bos_and_eos).map_err(describe)?;
         jinja.render(&[json!({"role": "user", "content": "hello"})], &[], true).map_err(describe)?;
-        Ok(Self { habits: probe::habits(&jinja), jinja })
+        Ok(Self { habits: probe::habits(&jinja), jinja, end_of_turn })
     }
 
     pub fn syntax(&self) -> &CallSyntax {
@@ -39,8 +44,16 @@ impl Chat {
     pub fn render(&self, prompt: &Prompt, disarm: Disarm) -> Result<String, Error> {
         let cards: Vec<Value> = prompt.cards.iter().map(|card| disarm_json(card, disarm)).collect();
         let (listed, unlisted) = if self.habits.lists_tools { (&cards[..], &[][..]) } else { (&[][..], &cards[..]) };
-        let render =
-            |own_calls| self.jinja.render(&self.messages(&prompt.messages, unlisted, own_calls, disarm), listed, true);
+        let render = |own_calls| {
+            let mut messages = self.messages(&prompt.messages, unlisted, own_calls, disarm);
+            let system = messages.first_mut().filter(|first| first["role"] == "system" && !listed.is_empty());
+            let instructions = system.map(|system| std::mem::replace(&mut system["content"], INSTRUCTIONS.into()));
+            let text = self.jinja.render(&messages, listed, true)?;
+            Ok::<_, minijinja::Error>(match instructions.as_ref().and_then(Value::as_str) {
+                Some(instructions) => self.after_tools(&text, instructions),
+                None => text,
+            })
+        };
         // Some templates refuse certain histories, such as two calls in one message.
         let mut text = render(self.habits.keeps_calls).or_else(|_| render(false)).map_err(|error| {
             Error::invalid("messages", format!("the model's chat template refuses this conversation: {error}"))
@@ -52,6 +65,15 @@ impl Chat {
         let mut parts: Vec<String> = prompt.calls.iter().map(|call| self.write_call(call, disarm)).collect();
         parts.extend((prompt.next != Next::Anything).then(|| self.opening(&prompt.next, disarm)));
         Ok(text + &parts.join("\n"))
+    }
+
+    /// Puts the instructions after the tools, so that a catalog's state serves under any, and holds none of them.
+    fn after_tools(&self, text: &str, instructions: &str) -> String {
+        let Some((head, rest)) = text.split_once(INSTRUCTIONS) else { return text.into() };
+        match rest.find(&self.end_of_turn).map(|end| rest.split_at(end)) {
+            Some((tools, tail)) if tools.contains("\"name\"") => [head, tools.trim(), "\n\n", instructions, tail].concat(),
+            _ => [head, instructions, rest].concat(),
+        }
     }
 
     /// The part of the reply that is still being written. The space before a call's arguments is left to their first token.
@@ -69,11 +91,11 @@ impl Chat {
         let opening = history.iter().take_while(|message| matches!(message, Message::System(_))).count();
         let mut messages = Vec::new();
         let system_role = if self.habits.takes_system { "system" } else { "user" };
-        for message in &history[..opening] {
-            append(&mut messages, system_role, &disarm(message.text()));
-        }
         if !unlisted.is_empty() {
             append(&mut messages, system_role, &self.list_tools(unlisted));
+        }
+        for message in &history[..opening] {
+            append(&mut messages, system_role, &disarm(message.text()));
         }
         for message in &history[opening..] {
             let text = disarm(message.text());

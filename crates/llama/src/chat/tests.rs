@@ -19,7 +19,7 @@ const OWN: &str = "{% for t in tools or [] %}[tool]{{ t.function.name }}{% endfo
                    {% if add_generation_prompt %}[assistant]{% endif %}";
 
 fn render(template: &str, prompt: &Prompt) -> String {
-    Chat::new(template, Default::default()).unwrap().render(prompt, &|text| Cow::Borrowed(text)).unwrap()
+    Chat::new(template, [String::new(), "[end]".into()]).unwrap().render(prompt, &|text| Cow::Borrowed(text)).unwrap()
 }
 
 fn after_calls(count: usize) -> Prompt {
@@ -39,8 +39,8 @@ fn after_calls(count: usize) -> Prompt {
 #[test]
 fn a_template_that_knows_no_tools_is_given_tools_calls_and_results() {
     let text = render(BARE, &after_calls(1));
-    assert!(text.starts_with("[system]Be brief.\n\nTo call a function"), "{text}");
-    assert!(text.contains("<tools>\n{\"name\": \"ping\"}\n</tools>[end]"), "{text}");
+    assert!(text.starts_with("[system]To call a function"), "{text}");
+    assert!(text.contains("<tools>\n{\"name\": \"ping\"}\n</tools>\n\nBe brief.[end]"), "{text}");
     assert!(text.ends_with(
         "[assistant]<tool_call>\n{\"name\": \"ping\", \"arguments\": {\"host\": \"<a>\"}}\n</tool_call>[end]\
          [user]<tool_response>\npong\n</tool_response>[end][assistant]"
@@ -66,6 +66,14 @@ fn a_template_with_its_own_spelling_keeps_it() {
 #[test]
 fn a_history_that_the_template_refuses_is_written_out_for_it() {
     assert_eq!(render(OWN, &after_calls(2)).matches("CALL ping({\"host\": \"<a>\"})").count(), 2);
+}
+
+#[test]
+fn instructions_follow_the_tools_that_a_template_lists_after_them() {
+    let template = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% if loop.first and tools %}\
+                    {{ tools[0].function | tojson }} <tool_call>\n{\"name\": {% endif %}[end]{% endfor %}";
+    let text = render(template, &after_calls(0));
+    assert!(text.starts_with("[system]{\"name\": \"ping\"}") && text.contains("\n\nBe brief.[end][user]"), "{text}");
 }
 
 #[test]

@@ -23,6 +23,7 @@ pub fn parse_request(bytes: &[u8]) -> Result<Request, Error> {
         sampling: sampling::parse(&body)?,
         max_tokens: token_cap("max_tokens")?.into_iter().chain(token_cap("max_completion_tokens")?).min(),
         stop: parse_stop(&body.get("stop"))?,
+        ..Turn::new(Vec::new(), Vec::new())
     };
     let include_usage = |options: &Field| options.object()?.get("include_usage").bool_or(false);
     Ok(Request {

@@ -1,7 +1,7 @@
 //! The product of 4-bit weights and a batch of tokens on AVX-512 VNNI, where most of a turn's time goes.
 //!
 //! ggml's kernel for this layout spends its time shuffling. This one unpacks sixteen weight rows once for
-//! eight tokens, and then does nothing but multiply. The linker puts it in the place of ggml's (see `build.rs`).
+//! eight tokens, and then does nothing but multiply.
 //! The integer sums are the same, so results differ only by the rounding of their float total.
 
 use std::arch::x86_64::*;
@@ -16,7 +16,7 @@ const GROUP_BYTES: usize = 400 << 10;
 
 /// One block of eight rows: ggml's `block_q4_0x8`.
 #[repr(C)]
-struct Weights {
+pub struct Weights {
     scales: [u16; 8],
     /// `[half][row][byte]`. The low nibble is value `8 * half + byte`, and the high one is sixteen further on.
     nibbles: [[u8; 64]; 2],
@@ -24,7 +24,7 @@ struct Weights {
 
 /// One block of four tokens: ggml's `block_q8_0x4`.
 #[repr(C)]
-struct Inputs {
+pub struct Inputs {
     scales: [u16; 4],
     /// `[quarter of the block][token][byte]`.
     values: [[[i8; 8]; 4]; 4],
@@ -41,8 +41,9 @@ struct Summary {
 ///
 /// # Safety
 /// As for ggml's function: `tokens` is a multiple of 4, `rows` of 8 and `length` of 32, and the pointers cover them.
-#[unsafe(export_name = "__wrap_ggml_gemm_q4_0_8x8_q8_0")]
-unsafe extern "C" fn multiply(
+/// The CPU has AVX-512 VNNI.
+#[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vnni,f16c")]
+pub unsafe extern "C" fn multiply(
     length: c_int,
     output: *mut f32,
     stride: usize,
@@ -52,7 +53,7 @@ unsafe extern "C" fn multiply(
     rows: c_int,
 ) {
     let (blocks, quads, octets) = (length as usize / BLOCK, tokens as usize / 4, rows as usize / 8);
-    // SAFETY: the caller's promise, and this module is compiled only for CPUs with these instructions.
+    // SAFETY: the caller's promise.
     unsafe {
         let weights = slice::from_raw_parts(weights, octets * blocks);
         let inputs = slice::from_raw_parts(inputs, quads * blocks);
@@ -176,6 +177,9 @@ mod tests {
 
     #[test]
     fn agrees_with_the_reference_kernel_and_writes_nothing_else() {
+        if !crate::kernel::can_multiply() {
+            return;
+        }
         // SAFETY: it only fills the table that the reference kernel converts scales with.
         unsafe { llama_cpp_sys_2::ggml_cpu_init() };
         let mut random = fastrand::Rng::with_seed(1);

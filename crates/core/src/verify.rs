@@ -1,0 +1,31 @@
+//! Holds another model's reply to what its turn demanded, as strictly as the floor's own.
+
+use crate::run::format_schema;
+use crate::schema::Schema;
+use crate::{Error, Finish, Reply, Turn};
+
+impl Turn {
+    /// Refuses a reply whose calls or answer break the turn's schemas or its choice of tools.
+    pub fn verify(&self, reply: &Reply) -> Result<(), Error> {
+        let invalid = |fault: String| Err(Error::NoValidOutput(fault));
+        for call in &reply.calls {
+            let Some(tool) = self.tools.iter().find(|tool| tool.name == call.name && self.tool_choice.allows(&tool.name)) else {
+                return invalid(format!("it called {:?}, which is not on offer", call.name));
+            };
+            // A schema that cannot be compiled here was still good enough for the model that answered.
+            if let Ok(Err(fault)) = Schema::for_arguments(&tool.parameters).map(|schema| schema.check(&call.arguments)) {
+                return invalid(format!("the arguments for {} are not valid: {fault}", call.name));
+            }
+        }
+        if reply.finish != Finish::Stop {
+            return Ok(());
+        }
+        if self.tool_choice.demands_a_call() {
+            return invalid("a call was demanded, and it made none".into());
+        }
+        match format_schema(&self.format).ok().flatten().map(|schema| schema.check(&format!("{}{}", self.opening, reply.text))) {
+            Some(Err(fault)) => invalid(format!("its answer breaks the format: {fault}")),
+            _ => Ok(()),
+        }
+    }
+}

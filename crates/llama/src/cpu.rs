@@ -1,0 +1,51 @@
+//! What this CPU has, against what this build uses.
+
+use llama_cpp_sys_2 as sys;
+
+/// The vector instructions that matter to speed.
+#[derive(Debug)]
+pub struct Kernels {
+    /// Those that llama.cpp was compiled for.
+    pub compiled: Vec<&'static str>,
+    /// Those that this CPU has.
+    pub present: Vec<&'static str>,
+    /// Whether this CPU runs our own kernels, which are chosen at run time and do most of the work.
+    pub own: bool,
+}
+
+impl Kernels {
+    pub fn detect() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        let features: &[(_, unsafe extern "C" fn() -> _, _)] = &[
+            ("AVX2", sys::ggml_cpu_has_avx2, is_x86_feature_detected!("avx2")),
+            ("AVX-512", sys::ggml_cpu_has_avx512, is_x86_feature_detected!("avx512bw")),
+            ("AVX-512 VNNI", sys::ggml_cpu_has_avx512_vnni, is_x86_feature_detected!("avx512vnni")),
+            ("AVX-512 BF16", sys::ggml_cpu_has_avx512_bf16, is_x86_feature_detected!("avx512bf16")),
+        ];
+        #[cfg(target_arch = "aarch64")]
+        let features: &[(_, unsafe extern "C" fn() -> _, _)] = &[
+            ("dot product", sys::ggml_cpu_has_dotprod, std::arch::is_aarch64_feature_detected!("dotprod")),
+            ("I8MM", sys::ggml_cpu_has_matmul_int8, std::arch::is_aarch64_feature_detected!("i8mm")),
+        ];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        let features: &[(&str, unsafe extern "C" fn() -> i32, bool)] = &[];
+        #[cfg(own_kernels)]
+        let own = crate::kernel::can_attend();
+        #[cfg(not(own_kernels))]
+        let own = false;
+        // SAFETY: each returns a constant.
+        let compiled = features.iter().filter(|(_, is_compiled, _)| unsafe { is_compiled() } != 0);
+        let present = features.iter().filter(|(.., is_present)| *is_present);
+        Self { compiled: compiled.map(|(name, ..)| *name).collect(), present: present.map(|(name, ..)| *name).collect(), own }
+    }
+
+    /// Instructions that the build uses and the CPU lacks. Running a model would crash.
+    pub fn lacking(&self) -> Vec<&'static str> {
+        self.compiled.iter().copied().filter(|name| !self.present.contains(name)).collect()
+    }
+
+    /// Whether a build for this very CPU would be markedly faster.
+    pub fn are_slow(&self) -> bool {
+        !self.own && self.present.iter().any(|name| !self.compiled.contains(name))
+    }
+}
