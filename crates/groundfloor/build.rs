@@ -1,6 +1,10 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    // Switches on the engine's own matrix kernel. A program linked without this runs ggml's.
+    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "macos") {
+        // FoundationModels needs Swift's concurrency library, and a dependency's link arguments do not reach us.
+        println!("cargo::rustc-link-arg=-Wl,-rpath,/usr/lib/swift");
+    }
+    // Switches on the engine's own kernels. A program linked without this runs ggml's.
     if let Ok(argument) = std::env::var("DEP_GROUNDFLOOR_LLAMA_LINK_ARG") {
         println!("cargo::rustc-link-arg={argument}");
     }

@@ -15,6 +15,9 @@ pub enum Error {
     /// The model's guardrail blocked the input.
     #[error("the model's guardrail blocked the request: {0}")]
     Filtered(String),
+    /// The model declined to go on, after this text. A floor turns it into a reply that ends in `ContentFilter`.
+    #[error("the model declined the request")]
+    Declined(String),
     /// The model cannot be reached now, but may be later.
     #[error("{0}")]
     Unavailable(String),

@@ -5,8 +5,10 @@ use std::time::Instant;
 
 use crate::catalog::Shelf;
 use crate::queue::Queue;
-use crate::run::{Models, Run};
-use crate::{Backend, Calibration, Cancel, Embedder, Error, Format, Next, Prompt, Reply, Responder, Strategy, Turn};
+use crate::run::{Models, Outcome, Run};
+use crate::{
+    Backend, Calibration, Cancel, Embedder, Error, Finish, Format, Next, Prompt, Reply, Responder, Strategy, Turn,
+};
 use crate::{baseline, grounded, planner};
 
 #[derive(Clone, Debug)]
@@ -58,7 +60,7 @@ impl Floor {
         (said / 3 + tools + grounded::REPLY_ROOM).min(self.window())
     }
 
-    fn take_turn(&self, run: &mut Run) -> Result<crate::run::Outcome, Error> {
+    fn take_turn(&self, run: &mut Run) -> Result<Outcome, Error> {
         match self.options.strategy {
             _ if run.turn.format == Format::Plan => planner::take_turn(run),
             _ if !run.turn.opening.is_empty() => {
@@ -74,16 +76,27 @@ impl Floor {
 
 impl Responder for Floor {
     fn respond(&self, turn: &Turn, cancel: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Reply, Error> {
-        if let Some(attachment) = turn.attachments.first() {
-            return Err(Error::Unreadable { param: attachment.param.clone() });
-        }
+        turn.check_is_text()?;
         let queued_at = Instant::now();
         let _place = self.queue.enter(self.weight(turn), cancel)?;
         let take = || {
             let mut run = Run::start(turn, &self.models, &self.options, cancel, queued_at, on_text)?;
-            let outcome = self.take_turn(&mut run)?;
-            Ok(run.finish(outcome))
+            match self.take_turn(&mut run) {
+                Err(Error::Declined(text)) => Ok(Reply {
+                    finish: Finish::ContentFilter,
+                    ..run.finish(Outcome { text, calls: Vec::new(), complete: true })
+                }),
+                outcome => Ok(run.finish(outcome?)),
+            }
         };
-        catch_unwind(AssertUnwindSafe(take)).unwrap_or_else(|_| Err(Error::Backend("the turn met an internal fault".into())))
+        catch_unwind(AssertUnwindSafe(take))
+            .unwrap_or_else(|_| Err(Error::Backend("the turn met an internal fault".into())))
+    }
+
+    fn count(&self, turn: &Turn) -> Result<usize, Error> {
+        let Models { backend, shelf, .. } = &self.models;
+        let catalog = shelf.catalog(&turn.tools, &**backend, &Cancel::default())?;
+        let cards = catalog.entries.iter().map(|entry| entry.card.clone()).collect();
+        backend.count_prompt(&Prompt { messages: turn.messages.clone(), cards, ..Prompt::default() })
     }
 }

@@ -4,7 +4,9 @@
 use serde_json::{Value, json};
 
 use crate::json::spaced;
-use crate::{Backend, Call, Cancel, Choice, Cost, Error, Generated, Generation, Message, Next, Output, Prompt, Sampling, Scored};
+use crate::{
+    Backend, Call, Cancel, Choice, Cost, Error, Generated, Generation, Message, Next, Output, Prompt, Sampling, Scored,
+};
 
 /// The log-odds that a choice is credited with over those that were not written.
 const CHOSEN: f32 = 4.0;
@@ -31,6 +33,8 @@ pub struct Task<'a> {
     /// At most one system message, then plain text from the user and the assistant by turns. The user speaks last.
     pub messages: Vec<Message>,
     pub schema: Option<&'a Value>,
+    /// Whether the messages already say all that the schema does.
+    pub is_described: bool,
     pub sampling: &'a Sampling,
     pub max_tokens: usize,
     pub stop: &'a [String],
@@ -42,6 +46,7 @@ impl<W: Writer> Opaque<W> {
     fn write(
         &self,
         &Generation { prompt, output, sampling, max_tokens, stop }: &Generation,
+        is_described: bool,
         cancel: &Cancel,
         on_text: &mut dyn FnMut(&str),
     ) -> Result<Generated, Error> {
@@ -49,7 +54,11 @@ impl<W: Writer> Opaque<W> {
         let room = window.checked_sub(needed).ok_or(Error::Overflow { needed, window })? + 1;
         let schema = if let Output::Json(schema) = output { Some(schema) } else { None };
         let max_tokens = max_tokens.or(schema.map(|_| DEFAULT_JSON_TOKENS)).map_or(room, |most| most.min(room));
-        self.0.write(&Task { messages: as_text(prompt), schema, sampling, max_tokens, stop }, cancel, on_text)
+        self.0.write(
+            &Task { messages: as_text(prompt), schema, is_described, sampling, max_tokens, stop },
+            cancel,
+            on_text,
+        )
     }
 }
 
@@ -67,21 +76,31 @@ impl<W: Writer> Backend for Opaque<W> {
     }
 
     fn count_prompt(&self, prompt: &Prompt) -> Result<usize, Error> {
-        Ok(FRAMING_TOKENS + as_text(prompt).iter().map(|message| MESSAGE_TOKENS + self.0.count(message.text())).sum::<usize>())
+        Ok(FRAMING_TOKENS
+            + as_text(prompt).iter().map(|message| MESSAGE_TOKENS + self.0.count(message.text())).sum::<usize>())
     }
 
     fn count_text(&self, text: &str) -> usize {
         self.0.count(text)
     }
 
-    fn generate(&self, generation: &Generation, cancel: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Generated, Error> {
+    fn generate(
+        &self,
+        generation: &Generation,
+        cancel: &Cancel,
+        on_text: &mut dyn FnMut(&str),
+    ) -> Result<Generated, Error> {
         match (generation.output, &generation.prompt.next) {
-            (Output::Free, _) => Err(Error::invalid("", "the native strategy needs the embedded engine, with no profile")),
-            (Output::Json(schema), Next::Arguments(_)) if schema["properties"] == json!({}) && schema["additionalProperties"] == false => {
+            (Output::Free, _) => {
+                Err(Error::invalid("", "the native strategy needs the embedded engine, with no profile"))
+            }
+            (Output::Json(schema), Next::Arguments(_))
+                if schema["properties"] == json!({}) && schema["additionalProperties"] == false =>
+            {
                 Ok(Generated { text: "{}".into(), complete: true, ..Generated::default() })
             }
-            (_, Next::Arguments(_)) => self.write(generation, cancel, &mut |_| {}),
-            _ => self.write(generation, cancel, on_text),
+            (_, Next::Arguments(_)) => self.write(generation, true, cancel, &mut |_| {}),
+            _ => self.write(generation, false, cancel, on_text),
         }
     }
 
@@ -102,7 +121,7 @@ impl<W: Writer> Backend for Opaque<W> {
             max_tokens: Some(CHOICE_TOKENS),
             stop: &[],
         };
-        let Generated { text, cost, .. } = self.write(&generation, cancel, &mut |_| {})?;
+        let Generated { text, cost, .. } = self.write(&generation, true, cancel, &mut |_| {})?;
         let written: Value = serde_json::from_str(&text).unwrap_or_default();
         let score = |choice: &Choice| choice.prior - if written[key] == choice.text { 0.0 } else { CHOSEN };
         Ok(Scored { value: choices.iter().map(score).collect(), cost })
@@ -117,16 +136,24 @@ impl<W: Writer> Backend for Opaque<W> {
     }
 }
 
+pub fn continuing(opening: &str) -> String {
+    format!("Your reply has begun with the text below. Write only what follows it.\n{opening}")
+}
+
 fn as_text(prompt: &Prompt) -> Vec<Message> {
     let cards: Vec<String> = prompt.cards.iter().map(|card| spaced(card)).collect();
-    let tools = (!cards.is_empty()).then(|| Message::System(format!("You can call these functions:\n{}", cards.join("\n"))));
-    let drafted = (!prompt.calls.is_empty()).then(|| Message::Assistant { text: String::new(), calls: prompt.calls.clone() });
+    let tools =
+        (!cards.is_empty()).then(|| Message::System(format!("You can call these functions:\n{}", cards.join("\n"))));
+    let drafted =
+        (!prompt.calls.is_empty()).then(|| Message::Assistant { text: String::new(), calls: prompt.calls.clone() });
     let order = match (&prompt.next, prompt.calls.is_empty()) {
         (Next::Name, true) => "Which function should be called now?".into(),
         (Next::Name, false) => "Which function should be called next, for the part that is not covered yet?".into(),
         (Next::Arguments(name), true) => format!("Write the arguments for {name} as JSON."),
-        (Next::Arguments(name), false) => format!("Write the arguments for the next call to {name} as JSON, for the part that is not covered yet."),
-        (Next::Text(opening), _) => format!("Your reply has begun with the text below. Write only what follows it.\n{opening}"),
+        (Next::Arguments(name), false) => {
+            format!("Write the arguments for the next call to {name} as JSON, for the part that is not covered yet.")
+        }
+        (Next::Text(opening), _) => continuing(opening),
         (Next::Anything, _) => String::new(),
     };
     let mut messages = Vec::new();
@@ -144,7 +171,9 @@ fn as_text(prompt: &Prompt) -> Vec<Message> {
         };
         match messages.last_mut().filter(|last| std::mem::discriminant(&**last) == std::mem::discriminant(&plain)) {
             _ if plain.text().is_empty() => {}
-            Some(Message::System(text) | Message::User(text) | Message::Assistant { text, .. }) => text.extend(["\n\n", plain.text()]),
+            Some(Message::System(text) | Message::User(text) | Message::Assistant { text, .. }) => {
+                text.extend(["\n\n", plain.text()])
+            }
             _ => messages.push(plain),
         }
     }

@@ -35,8 +35,9 @@ impl Queue {
 
     /// Waits until the turns that are running leave room for this `weight`.
     pub fn enter(&self, weight: usize, cancel: &Cancel) -> Result<Place<'_>, Error> {
-        let has_room =
-            |state: &State| state.running == 0 || state.running < self.most_running && state.load + weight <= self.capacity;
+        let has_room = |state: &State| {
+            state.running == 0 || state.running < self.most_running && state.load + weight <= self.capacity
+        };
         let mut state = self.state();
         if state.waiting.len() >= self.most_waiting && !(state.waiting.is_empty() && has_room(&state)) {
             return Err(Error::Busy);

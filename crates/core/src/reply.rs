@@ -8,6 +8,11 @@ use crate::{Call, Cancel, Error, Explanation, Turn};
 pub trait Responder: Send + Sync {
     /// Blocks until the reply is whole. Its text is also passed to `on_text`, piece by piece, as it is written.
     fn respond(&self, turn: &Turn, cancel: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Reply, Error>;
+
+    /// The tokens of the conversation and of every tool. It is an estimate where the model's tokenizer is not at hand.
+    fn count(&self, turn: &Turn) -> Result<usize, Error> {
+        Ok(turn.estimate_tokens())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +91,31 @@ impl Report {
 pub struct Climb {
     pub tier: String,
     pub reason: Reason,
+}
+
+impl Climb {
+    /// Each tier with its reason, as in `floor (unsure), big (unavailable)`.
+    pub fn list(climbs: &[Self]) -> String {
+        climbs
+            .iter()
+            .map(|climb| format!("{} ({})", climb.tier, crate::json::name_of(climb.reason)))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+}
+
+impl Reason {
+    pub const ALL: [Self; 9] = [
+        Self::Unsure,
+        Self::Overflow,
+        Self::Unreadable,
+        Self::Unavailable,
+        Self::Overloaded,
+        Self::Refused,
+        Self::InvalidOutput,
+        Self::KeptLocal,
+        Self::SpendingCap,
+    ];
 }
 
 /// Why a tier did not give the reply.

@@ -254,7 +254,8 @@ fn offer(choice: &ToolChoice, catalog: &Catalog) -> Result<(Vec<usize>, bool), E
     if let Some(name) = named.iter().find(|name| catalog.position(name).is_none()) {
         return Err(Error::invalid("tool_choice", format!("tool_choice names {name:?}, which is not among the tools")));
     }
-    let offered: Vec<usize> = (0..catalog.entries.len()).filter(|&tool| choice.allows(&catalog.entries[tool].name)).collect();
+    let offered: Vec<usize> =
+        (0..catalog.entries.len()).filter(|&tool| choice.allows(&catalog.entries[tool].name)).collect();
     if choice.demands_a_call() && offered.is_empty() {
         return Err(Error::invalid("tool_choice", "tool_choice requires a call, but no tool is on offer"));
     }

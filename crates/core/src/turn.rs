@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::{Error, estimate_tokens};
+
 /// One request for the assistant's next message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
@@ -72,6 +74,29 @@ impl ToolChoice {
 }
 
 impl Turn {
+    /// Refuses a turn that has attachments.
+    pub fn check_is_text(&self) -> Result<(), Error> {
+        self.attachments.first().map_or(Ok(()), |attachment| Err(Error::Unreadable { param: attachment.param.clone() }))
+    }
+
+    /// About how many tokens the messages and the tools take, for any model.
+    pub fn estimate_tokens(&self) -> usize {
+        let tool = |tool: &Tool| estimate_tokens(&format!("{} {} {}", tool.name, tool.description, tool.parameters));
+        let calls = self.messages.iter().flat_map(Message::calls).map(|call| call.arguments.as_str());
+        self.messages
+            .iter()
+            .map(Message::text)
+            .chain(calls)
+            .map(estimate_tokens)
+            .chain(self.tools.iter().map(tool))
+            .sum()
+    }
+
+    /// The `opening` as an order in words, for a model that cannot be made to continue its own reply.
+    pub fn continuation(&self) -> Option<String> {
+        (!self.opening.is_empty()).then(|| crate::opaque::continuing(&self.opening))
+    }
+
     pub fn new(messages: Vec<Message>, tools: Vec<Tool>) -> Self {
         Self {
             messages,

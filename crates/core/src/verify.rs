@@ -2,18 +2,30 @@
 
 use crate::run::format_schema;
 use crate::schema::Schema;
-use crate::{Error, Finish, Reply, Turn};
+use crate::{Call, Error, Finish, Format, Intent, Reply, Turn};
 
 impl Turn {
     /// Refuses a reply whose calls or answer break the turn's schemas or its choice of tools.
     pub fn verify(&self, reply: &Reply) -> Result<(), Error> {
         let invalid = |fault: String| Err(Error::NoValidOutput(fault));
-        for call in &reply.calls {
-            let Some(tool) = self.tools.iter().find(|tool| tool.name == call.name && self.tool_choice.allows(&tool.name)) else {
+        let plan: serde_json::Value =
+            if self.format == Format::Plan { serde_json::from_str(&reply.text).unwrap_or_default() } else { ().into() };
+        let payload = &plan["payload"];
+        let action = (plan["intent"] == Intent::Action.name()).then(|| {
+            Call::new(
+                payload["name"].as_str().unwrap_or_default(),
+                payload.get("args").map_or("{}".into(), ToString::to_string),
+            )
+        });
+        for call in reply.calls.iter().chain(&action) {
+            let Some(tool) =
+                self.tools.iter().find(|tool| tool.name == call.name && self.tool_choice.allows(&tool.name))
+            else {
                 return invalid(format!("it called {:?}, which is not on offer", call.name));
             };
             // A schema that cannot be compiled here was still good enough for the model that answered.
-            if let Ok(Err(fault)) = Schema::for_arguments(&tool.parameters).map(|schema| schema.check(&call.arguments)) {
+            if let Ok(Err(fault)) = Schema::for_arguments(&tool.parameters).map(|schema| schema.check(&call.arguments))
+            {
                 return invalid(format!("the arguments for {} are not valid: {fault}", call.name));
             }
         }
@@ -23,7 +35,11 @@ impl Turn {
         if self.tool_choice.demands_a_call() {
             return invalid("a call was demanded, and it made none".into());
         }
-        match format_schema(&self.format).ok().flatten().map(|schema| schema.check(&format!("{}{}", self.opening, reply.text))) {
+        match format_schema(&self.format)
+            .ok()
+            .flatten()
+            .map(|schema| schema.check(&format!("{}{}", self.opening, reply.text)))
+        {
             Some(Err(fault)) => invalid(format!("its answer breaks the format: {fault}")),
             _ => Ok(()),
         }

@@ -34,6 +34,20 @@ pub fn spoken(identifier: &str) -> String {
     if words.is_empty() || !identifier.is_ascii() { identifier.into() } else { words.join(" ") }
 }
 
+/// About how many tokens any model makes of `text`, erring high. Digits and signs take more than letters.
+pub fn estimate_tokens(text: &str) -> usize {
+    let twelfths = text.chars().map(|c| {
+        if c.is_ascii_alphabetic() || c == ' ' {
+            3
+        } else if c.is_ascii() {
+            8
+        } else {
+            12
+        }
+    });
+    twelfths.sum::<usize>().div_ceil(12)
+}
+
 pub fn stems(text: &str) -> Vec<String> {
     let stemmer = Stemmer::create(Algorithm::English);
     words(text).iter().map(|word| stemmer.stem(word).into_owned()).collect()

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use groundfloor_core::Tool;
+pub use groundfloor_core::json::without_bom;
 use groundfloor_wire::tools::parse_tools;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -12,10 +13,6 @@ use crate::Error;
 pub fn read_text(path: &Path) -> Result<String, Error> {
     let text = std::fs::read_to_string(path).map_err(|error| Error::file(path, error))?;
     Ok(without_bom(&text).to_owned())
-}
-
-pub fn without_bom(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}')
 }
 
 pub fn read_json(path: &Path) -> Result<Value, Error> {

@@ -10,7 +10,7 @@ const ROUNDING: f64 = 1e-9;
 
 /// A part of the whole, written `0.8` or `80%`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Share(f64);
+pub struct Share(pub f64);
 
 impl FromStr for Share {
     type Err = String;

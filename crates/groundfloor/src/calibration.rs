@@ -1,14 +1,18 @@
 //! Calibration files, and the one that ships for the default model.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use groundfloor_core::Calibration;
 use groundfloor_models::DEFAULT_MODEL;
 use serde::{Deserialize, Serialize};
 
-const VERSION: u32 = 1;
-const SHIPPED: &str = include_str!("../calibrations/smollm3-3b.json");
+use crate::files::{self, FileError};
+
+/// Format 2 added the threshold.
+const VERSION: u32 = 2;
+const WITHOUT_LOGITS: &str = include_str!("../calibrations/no-logits.json");
+const OF_DEFAULT_MODEL: &str = include_str!("../calibrations/smollm3-3b.json");
 
 /// Heads, and the weights that they were fitted on.
 #[derive(Serialize, Deserialize)]
@@ -17,14 +21,10 @@ pub struct CalibrationFile {
     groundfloor_calibration: u32,
     model: String,
     weights: String,
-    heads: Calibration,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{}: {reason}", path.display())]
-pub struct CalibrationError {
-    path: PathBuf,
-    reason: String,
+    /// Replies with less confidence than this climb.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) threshold: Option<f32>,
+    pub(crate) heads: Calibration,
 }
 
 /// A model's name, and the fingerprint of its weights.
@@ -35,13 +35,18 @@ pub struct Identity {
 }
 
 impl CalibrationFile {
-    pub fn new(model: &Identity, heads: Calibration) -> Self {
-        Self { groundfloor_calibration: VERSION, model: model.name.clone(), weights: model.weights.clone(), heads }
+    pub fn new(model: &Identity, heads: Calibration, threshold: Option<f32>) -> Self {
+        Self {
+            groundfloor_calibration: VERSION,
+            model: model.name.clone(),
+            weights: model.weights.clone(),
+            threshold,
+            heads,
+        }
     }
 
-    pub fn read(path: &Path) -> Result<Self, CalibrationError> {
-        let text = std::fs::read_to_string(path).map_err(|error| fault(path, error))?;
-        Self::parse(&text).map_err(|reason| fault(path, reason))
+    pub fn read(path: &Path) -> Result<Self, FileError> {
+        files::read(path, Self::parse)
     }
 
     fn parse(text: &str) -> Result<Self, String> {
@@ -49,45 +54,48 @@ impl CalibrationFile {
         struct Versioned {
             groundfloor_calibration: u32,
         }
-        let text = text.trim_start_matches('\u{feff}');
         let damaged = |error| format!("it is not a calibration file, or is damaged: {error}");
         match serde_json::from_str::<Versioned>(text).map_err(damaged)?.groundfloor_calibration {
-            VERSION => serde_json::from_str(text).map_err(damaged),
+            1..=VERSION => serde_json::from_str(text).map_err(damaged),
             other => {
-                Err(format!("it has format {other}, and this groundfloor reads format {VERSION}; upgrade groundfloor"))
+                Err(format!("it has format {other}, and this groundfloor reads up to {VERSION}; upgrade groundfloor"))
             }
         }
     }
 
     /// The file appears whole or not at all.
-    pub fn write(&self, path: &Path) -> Result<(), CalibrationError> {
+    pub fn write(&self, path: &Path) -> Result<(), FileError> {
         let write = || {
             let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""))?;
             writeln!(file, "{}", serde_json::to_string(self)?)?;
+            file.as_file().sync_all()?;
             file.persist(path).map(drop).map_err(std::io::Error::from)
         };
-        write().map_err(|error| fault(path, error))
+        write().map_err(|error| FileError::new(path, error))
     }
 
-    /// The heads, if they were fitted on this model's weights. `path` is where the file was read from.
-    pub(crate) fn heads_for(self, model: &Identity, path: &Path) -> Result<Calibration, CalibrationError> {
-        if self.weights == model.weights {
-            return Ok(self.heads);
+    /// The given file, if it was fitted on this model's weights, or else what ships for such a model.
+    pub(crate) fn choose(given: Option<(Self, &Path)>, model: &Identity, has_logits: bool) -> Result<Self, FileError> {
+        let Some((file, path)) = given else { return Ok(shipped(model, has_logits)) };
+        if file.weights == model.weights {
+            return Ok(file);
         }
         let (fitted, given) =
-            (format!("{} ({})", self.model, self.weights), format!("{} ({})", model.name, model.weights));
-        Err(fault(path, format!("it was fitted on {fitted}, not on {given}; run `groundfloor calibrate` again")))
+            (format!("{} ({})", file.model, file.weights), format!("{} ({})", model.name, model.weights));
+        Err(FileError::new(
+            path,
+            format!("it was fitted on {fitted}, not on {given}; run `groundfloor calibrate` again"),
+        ))
     }
 }
 
-/// The shipped heads for the default preset, whichever of its sources it came from. Any other model has none.
-pub(crate) fn shipped(model: &Identity) -> Calibration {
-    let file = CalibrationFile::parse(SHIPPED).expect("the shipped calibration is valid");
-    if model.name == DEFAULT_MODEL || model.weights == file.weights { file.heads } else { Calibration::default() }
-}
-
-fn fault(path: &Path, reason: impl ToString) -> CalibrationError {
-    CalibrationError { path: path.into(), reason: reason.to_string() }
+/// The default preset has heads of its own, whichever of its sources it came from. Those for a model without logits
+/// read only words and the retriever's vectors, so all such models share them. Any other model has none.
+fn shipped(model: &Identity, has_logits: bool) -> CalibrationFile {
+    let file = CalibrationFile::parse(if has_logits { OF_DEFAULT_MODEL } else { WITHOUT_LOGITS })
+        .expect("the shipped calibrations are valid");
+    let suits = !has_logits || model.name == DEFAULT_MODEL || model.weights == file.weights;
+    if suits { file } else { CalibrationFile::new(model, Calibration::default(), None) }
 }
 
 #[cfg(test)]
@@ -97,13 +105,23 @@ mod tests {
     #[test]
     fn only_the_default_model_gets_the_shipped_heads() {
         let model = |name: &str| Identity { name: name.into(), weights: "0".into() };
-        assert_ne!(shipped(&model(DEFAULT_MODEL)), Calibration::default());
-        assert_eq!(shipped(&model("other")), Calibration::default());
+        assert_ne!(shipped(&model(DEFAULT_MODEL), true).heads, Calibration::default());
+        assert_eq!(shipped(&model("other"), true).heads, Calibration::default());
+    }
+
+    #[test]
+    fn a_file_of_the_first_format_opens_whole() {
+        let head = r#"{"fits":{"bias":1.5,"signals":{"urge":2.0},"states":{"opening":{"bias":0.5,"weights":[1.0]}}}}"#;
+        let file = CalibrationFile::parse(&format!(
+            r#"{{"groundfloor_calibration":1,"model":"m","weights":"w","heads":{head}}}"#
+        ))
+        .unwrap();
+        assert_eq!((serde_json::to_string(&file.heads).unwrap().as_str(), file.threshold), (head, None));
     }
 
     #[test]
     fn a_later_format_is_refused_by_name() {
-        let error = CalibrationFile::parse(r#"{"groundfloor_calibration": 2, "heads": 5}"#).err().unwrap();
-        assert!(error.contains("format 2"), "{error}");
+        let error = CalibrationFile::parse(r#"{"groundfloor_calibration": 3, "heads": 5}"#).err().unwrap();
+        assert!(error.contains("format 3"), "{error}");
     }
 }

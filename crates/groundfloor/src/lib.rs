@@ -1,31 +1,49 @@
 //! Grounded tool calls from a small on-device model.
 //!
-//! [`Options::open`] gives a [`Floor`], which takes turns in this process. [`server`] puts it behind the OpenAI API.
+//! [`Config::open`] gives a [`Ladder`]: the floor, and any tiers that the configuration puts above it. It takes turns
+//! in this process, with no server. [`typed`] makes tools and answers of Rust types, and [`server`] serves a ladder.
 //!
 //! ```no_run
-//! use groundfloor::{Cancel, Message, Options, Responder, Turn, wire};
+//! use groundfloor::{Cancel, Config, Message, Responder, Turn, typed};
 //!
-//! let tools = wire::tools::parse_tools(&wire::json::parse(&std::fs::read("examples/tools.json")?)?)?;
-//! let turn = Turn::new(vec![Message::User("Turn off the kitchen lights".into())], tools);
+//! /// Switches the lights of one room.
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct SetLights {
+//!     room: String,
+//!     on: bool,
+//! }
 //!
-//! let opened = Options::default().open(&mut |_progress| {})?;
-//! let reply = opened.floor.respond(&turn, &Cancel::default(), &mut |text| print!("{text}"))?;
-//! for call in reply.calls {
-//!     println!("{} {}", call.name, call.arguments);
+//! let ladder = Config::default().open(&mut |_progress| {})?;
+//! let request = Message::User("Turn off the kitchen lights".into());
+//! let turn = Turn::new(vec![request], vec![typed::tool::<SetLights>("set_lights")]);
+//! let reply = ladder.respond(&turn, &Cancel::default(), &mut |text| print!("{text}"))?;
+//! for call in &reply.calls {
+//!     let SetLights { room, on } = typed::arguments(call)?;
+//!     println!("{room}: {on}");
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod calibration;
+mod config;
+pub mod files;
 mod open;
+mod resident;
 pub mod server;
+mod sharing;
+mod stack;
+pub mod typed;
 
-pub use calibration::{CalibrationError, CalibrationFile, Identity};
+pub use calibration::{CalibrationFile, Identity};
+pub use config::{Config, TierApi, TierConfig, parse_host};
 pub use groundfloor_core::{
-    Call, Cancel, Decision, Error, Finish, Floor, FloorOptions, Format, Intent, Message, Reply, Report, Responder,
-    Sampling, Screen, Strategy, Timings, Tool, ToolChoice, Turn, Usage, Work,
+    Call, Cancel, Climb, Decision, Embedder, Error, Explanation, Finish, Floor, FloorOptions, Format, Intent, Message,
+    Reason, Reply, Report, Responder, Sampling, Screen, Strategy, Timings, Tool, ToolChoice, Turn, Usage, Work,
 };
+pub use groundfloor_ladder::{Ladder, Ledger, Prices, Route, Stuck, Tier};
 pub use groundfloor_llama::EngineOptions;
 pub use groundfloor_models::{DEFAULT_MODEL, Progress};
 pub use groundfloor_wire as wire;
-pub use open::{OpenError, Opened, Options, Parts};
+pub use open::{APPLE, FASTER_BUILD, OpenError, Opened, Options, Parts, Profile};
+pub use sharing::Lending;
+pub use stack::{Sharing, Stack, ledger};

@@ -1,21 +1,41 @@
 //! From options to a floor that is ready for turns.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use groundfloor_core::{Backend, Calibration, Embedder, Floor, FloorOptions, Strategy};
-use groundfloor_llama::{Engine, EngineOptions, LoadError, SentenceModel};
-use groundfloor_models::{DEFAULT_MODEL, Progress, RETRIEVER, Store};
+use groundfloor_llama::{DiskOptions, Engine, EngineOptions, Kernels, LoadError, SentenceModel};
+use groundfloor_models::{DEFAULT_MODEL, Model, Progress, RETRIEVER, Store};
 
-use crate::calibration::{self, CalibrationError, CalibrationFile, Identity};
+use crate::calibration::{CalibrationFile, Identity};
+use crate::files::FileError;
+
+/// The name of Apple's on-device model.
+pub const APPLE: &str = "apple";
+
+/// How to get a build for this very CPU.
+pub const FASTER_BUILD: &str =
+    "for full speed, build again with `make build`, or with RUSTFLAGS=\"-C target-cpu=native\" before `cargo install`";
 
 /// Which model to run, and how.
+#[derive(Clone, Debug)]
 pub struct Options {
-    /// A preset's name, a hub repository, a GGUF file or a folder of safetensors.
+    /// A preset's name, a hub repository, a GGUF file, a folder of safetensors, or [`APPLE`].
     pub model: String,
     /// A file from `groundfloor calibrate`. Without one, the default model uses the calibration that ships with it.
     pub calibration: Option<PathBuf>,
+    pub profile: Option<Profile>,
+    /// The room in the store for catalogs' states and indexes, which keep them warm across restarts.
+    pub disk_cache_bytes: u64,
     pub engine: EngineOptions,
     pub floor: FloorOptions,
+}
+
+/// Another model's limits, to which the embedded engine can be confined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Profile {
+    Apple,
 }
 
 impl Default for Options {
@@ -23,6 +43,8 @@ impl Default for Options {
         Self {
             model: DEFAULT_MODEL.into(),
             calibration: None,
+            profile: None,
+            disk_cache_bytes: 2 << 30,
             engine: EngineOptions::default(),
             floor: FloorOptions::default(),
         }
@@ -50,7 +72,20 @@ pub enum OpenError {
     #[error(transparent)]
     Load(#[from] LoadError),
     #[error(transparent)]
-    Calibration(#[from] CalibrationError),
+    Calibration(#[from] FileError),
+    #[error(transparent)]
+    Apple(#[from] groundfloor_apple::Unavailable),
+    #[error("tier {name}: {reason}")]
+    Tier { name: String, reason: String },
+}
+
+/// A model that has been fetched and matched with its calibration, but not loaded.
+pub(crate) struct Fetched {
+    pub options: Options,
+    /// Apple's model has no file.
+    stored: Option<Model>,
+    pub model: Identity,
+    pub calibration: CalibrationFile,
 }
 
 impl Options {
@@ -61,31 +96,60 @@ impl Options {
     }
 
     pub fn load(&self, on_progress: &mut dyn FnMut(Progress)) -> Result<Parts, OpenError> {
-        let file =
-            self.calibration.as_deref().map(|path| CalibrationFile::read(path).map(|file| (file, path))).transpose()?;
-        let store = Store::open()?;
-        let stored = store.fetch(&self.model, on_progress)?;
-        let model = Identity { weights: stored.fingerprint()?, name: stored.name };
-        let calibration = match file {
-            Some((file, path)) => file.heads_for(&model, path)?,
-            None => calibration::shipped(&model),
+        let fetched = self.fetch(on_progress)?;
+        let backend = fetched.load()?;
+        let retriever = (self.floor.strategy == Strategy::Grounded).then(|| self.open_retriever(on_progress)).flatten();
+        Ok(Parts { backend, retriever: boxed(retriever), calibration: fetched.calibration.heads, model: fetched.model })
+    }
+
+    pub(crate) fn fetch(&self, on_progress: &mut dyn FnMut(Progress)) -> Result<Fetched, OpenError> {
+        // Read first, so that a mistyped name costs no download.
+        let file = self.calibration.as_deref().map(CalibrationFile::read).transpose()?;
+        let stored = (self.model != APPLE).then(|| Store::open()?.fetch(&self.model, on_progress)).transpose()?;
+        let model = match (&stored, self.profile) {
+            (None, _) => Identity { name: APPLE.into(), weights: APPLE.into() },
+            (Some(stored), None) => Identity { name: stored.name.clone(), weights: stored.fingerprint()? },
+            (Some(stored), Some(Profile::Apple)) => {
+                Identity { name: stored.name.clone(), weights: format!("{} as {APPLE}", stored.fingerprint()?) }
+            }
         };
-        let engine = Engine::load(&stored.path, &EngineOptions { disk: Some(groundfloor_llama::DiskOptions { folder: store.home().join("cache"), most_bytes: 2 << 30, weights: model.weights.clone() }), ..self.engine.clone() })?;
-        let retriever = match self.floor.strategy {
-            // Someone offline with a model file of their own should still get answers.
-            Strategy::Grounded => open_retriever(&store, self.engine.threads, on_progress)
-                .inspect_err(|error| tracing::warn!("no retriever, so tools are ranked by their words alone: {error}"))
-                .ok(),
-            _ => None,
+        let has_logits = stored.is_some() && self.profile.is_none();
+        let calibration = CalibrationFile::choose(file.zip(self.calibration.as_deref()), &model, has_logits)?;
+        Ok(Fetched { options: self.clone(), stored, model, calibration })
+    }
+
+    /// Someone offline with a model file of their own should still get answers, so a failure here is only a warning.
+    pub(crate) fn open_retriever(&self, on_progress: &mut dyn FnMut(Progress)) -> Option<Arc<dyn Embedder>> {
+        let mut open = || -> Result<Arc<dyn Embedder>, OpenError> {
+            let stored = Store::open()?.fetch(RETRIEVER, on_progress)?;
+            Ok(Arc::new(SentenceModel::load(&stored.path, self.engine.threads, self.disk(stored.fingerprint()?)?)?))
         };
-        Ok(Parts { backend: Box::new(engine), retriever, calibration, model })
+        open()
+            .inspect_err(|error| tracing::warn!("no retriever, so tools are ranked by their words alone: {error}"))
+            .ok()
+    }
+
+    fn disk(&self, weights: String) -> Result<Option<DiskOptions>, OpenError> {
+        let folder = Store::open()?.home().join("cache");
+        Ok((self.disk_cache_bytes > 0).then_some(DiskOptions { folder, most_bytes: self.disk_cache_bytes, weights }))
     }
 }
 
-fn open_retriever(
-    store: &Store,
-    threads: Option<usize>,
-    on_progress: &mut dyn FnMut(Progress),
-) -> Result<Box<dyn Embedder>, OpenError> {
-    Ok(Box::new(SentenceModel::load(&store.fetch(RETRIEVER, on_progress)?.path, threads, None)?))
+impl Fetched {
+    pub fn load(&self) -> Result<Box<dyn Backend>, OpenError> {
+        let Some(stored) = &self.stored else { return Ok(groundfloor_apple::system()?) };
+        if Kernels::detect().are_slow() {
+            tracing::warn!("this build does not use all of this CPU's instructions; {FASTER_BUILD}");
+        }
+        let mut engine = self.options.engine.clone();
+        if self.options.profile.is_some() {
+            return Ok(groundfloor_apple::profile(Box::new(Engine::load(&stored.path, &engine)?)));
+        }
+        engine.disk = engine.disk.or(self.options.disk(self.model.weights.clone())?);
+        Ok(Box::new(Engine::load(&stored.path, &engine)?))
+    }
+}
+
+pub(crate) fn boxed(retriever: Option<Arc<dyn Embedder>>) -> Option<Box<dyn Embedder>> {
+    retriever.map(|retriever| Box::new(retriever) as _)
 }

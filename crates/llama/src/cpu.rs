@@ -36,7 +36,11 @@ impl Kernels {
         // SAFETY: each returns a constant.
         let compiled = features.iter().filter(|(_, is_compiled, _)| unsafe { is_compiled() } != 0);
         let present = features.iter().filter(|(.., is_present)| *is_present);
-        Self { compiled: compiled.map(|(name, ..)| *name).collect(), present: present.map(|(name, ..)| *name).collect(), own }
+        Self {
+            compiled: compiled.map(|(name, ..)| *name).collect(),
+            present: present.map(|(name, ..)| *name).collect(),
+            own,
+        }
     }
 
     /// Instructions that the build uses and the CPU lacks. Running a model would crash.

@@ -79,10 +79,7 @@ impl Decoding<'_> {
                         .draw(logits, allowed)
                         .ok_or_else(|| Error::NoValidOutput("no token is allowed".into()))?;
                     if guide.is_some() {
-                        odds.push((
-                            length + vocab.piece(token).len(),
-                            logits[token as usize] - log_total(logits),
-                        ));
+                        odds.push((length + vocab.piece(token).len(), logits[token as usize] - log_total(logits)));
                     }
                     token
                 }

@@ -85,7 +85,8 @@ fn store(options: &DiskOptions, path: &Path, bytes: &[u8]) -> io::Result<()> {
     let Some(mut room) = options.most_bytes.checked_sub(bytes.len() as u64) else { return Ok(()) };
     fs::create_dir_all(&options.folder)?;
     // What a killed writer left behind is counted, and removed in its turn, like any other file.
-    let described = |entry: fs::DirEntry| entry.metadata().and_then(|about| Ok((about.modified()?, about.len(), entry.path())));
+    let described =
+        |entry: fs::DirEntry| entry.metadata().and_then(|about| Ok((about.modified()?, about.len(), entry.path())));
     let mut files: Vec<_> = fs::read_dir(&options.folder)?.flatten().flat_map(described).collect();
     files.retain(|(.., path)| path.extension().is_some_and(|extension| extension == "cache"));
     files.sort();
@@ -107,7 +108,9 @@ mod tests {
     #[test]
     fn a_damaged_file_is_a_miss_and_old_files_make_room() {
         let folder = tempfile::tempdir().unwrap();
-        let open = |weights: &str| Disk::new(DiskOptions { folder: folder.path().into(), most_bytes: 2500, weights: weights.into() });
+        let open = |weights: &str| {
+            Disk::new(DiskOptions { folder: folder.path().into(), most_bytes: 2500, weights: weights.into() })
+        };
         let [first, second, third] = [b"1", b"2", b"3"].map(|key| open("a").path(key));
         assert_ne!(first, open("b").path(b"1"));
         for path in [&first, &second, &third] {

@@ -85,13 +85,16 @@ impl Embedder for SentenceModel {
         std::thread::scope(|scope| {
             let shares = texts.chunks(texts.len().div_ceil(self.threads).max(MANY_TEXTS / 2));
             let threads: Vec<_> = shares.map(|texts| scope.spawn(|| self.embed_in_turn(texts, cancel))).collect();
-            let vectors = threads.into_iter().map(|thread| thread.join().map_err(|_| engine_error("a thread failed"))?);
+            let vectors =
+                threads.into_iter().map(|thread| thread.join().map_err(|_| engine_error("a thread failed"))?);
             Ok(vectors.collect::<Result<Vec<_>, Error>>()?.concat())
         })
     }
 
     fn embed_catalog(&self, texts: &[&str], cancel: &Cancel) -> Result<Vec<Vec<f32>>, Error> {
-        let Some(disk) = self.disk.as_ref().filter(|_| texts.len() >= MANY_TEXTS) else { return self.embed(texts, cancel) };
+        let Some(disk) = self.disk.as_ref().filter(|_| texts.len() >= MANY_TEXTS) else {
+            return self.embed(texts, cancel);
+        };
         let path = disk.path(format!("{texts:?}").as_bytes());
         if let Some(bytes) = disk.read(&path) {
             let floats = |vector: &[u8]| vector.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();

@@ -112,7 +112,10 @@ impl Engine {
     fn render(&self, prompt: &Prompt) -> Result<String, Error> {
         let text = self.chat.render(prompt, &|text| self.vocab.disarm(text))?;
         if text.len() > self.window * MOST_BYTES_A_TOKEN {
-            return Err(Error::Overflow { needed: self.vocab.estimate(&text).max(self.window + 1), window: self.window });
+            return Err(Error::Overflow {
+                needed: self.vocab.estimate(&text).max(self.window + 1),
+                window: self.window,
+            });
         }
         Ok(text)
     }
@@ -280,7 +283,15 @@ impl Backend for Engine {
             _ => Vec::new(),
         };
         let stop = filter.matched().filter(|matched| stop.iter().any(|stop| stop == matched)).map(String::from);
-        Ok(Generated { text, calls, stop, complete: decoded.complete, tokens: decoded.tokens, odds: decoded.odds, cost })
+        Ok(Generated {
+            text,
+            calls,
+            stop,
+            complete: decoded.complete,
+            tokens: decoded.tokens,
+            odds: decoded.odds,
+            cost,
+        })
     }
 
     fn score(
@@ -327,7 +338,8 @@ impl Backend for Engine {
         self.run((prompt, &tokens), 1, cancel, |reader| {
             let logits = reader.predict(&tokens, |_| Vec::new(), cancel)?;
             // After a call, models differ in how they begin the next one, but not in how they stop.
-            let (marked, sign) = if prompt.calls.is_empty() { (call_token.as_slice(), 1.0) } else { (self.vocab.ends(), -1.0) };
+            let (marked, sign) =
+                if prompt.calls.is_empty() { (call_token.as_slice(), 1.0) } else { (self.vocab.ends(), -1.0) };
             let mut others = logits.to_vec();
             let marked: Vec<f32> =
                 marked.iter().map(|&token| std::mem::replace(&mut others[token as usize], f32::NEG_INFINITY)).collect();

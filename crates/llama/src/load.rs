@@ -52,9 +52,11 @@ pub(crate) fn model(path: &Path) -> Result<Arc<LlamaModel>, String> {
         return Err(format!("this build needs {}, which this CPU lacks; build from source", lacking.join(" and ")));
     }
     // A CPU works on a repacked copy of the weights, so a mapping of the file would only double the memory.
-    LlamaModel::load_from_file(&LLAMA, path, &LlamaModelParams::default().with_use_mmap(has_gpu())).map(Arc::new).map_err(|_| {
-        "the GGUF file is damaged or cut short, or llama.cpp does not know its architecture; fetch it again".into()
-    })
+    LlamaModel::load_from_file(&LLAMA, path, &LlamaModelParams::default().with_use_mmap(has_gpu()))
+        .map(Arc::new)
+        .map_err(|_| {
+            "the GGUF file is damaged or cut short, or llama.cpp does not know its architecture; fetch it again".into()
+        })
 }
 
 pub(crate) fn context(

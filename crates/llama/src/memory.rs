@@ -29,7 +29,8 @@ pub fn has_own_attention() -> bool {
 /// The cells for one window, and as many more as fit in `cache_bytes`.
 pub fn cell_count(model: &LlamaModel, window: usize, cache_bytes: usize) -> usize {
     let architecture = model.meta_val_str("general.architecture").unwrap_or_default();
-    let stated = model.meta_val_str(&format!("{architecture}.attention.key_length")).ok().and_then(|text| text.parse().ok());
+    let stated =
+        model.meta_val_str(&format!("{architecture}.attention.key_length")).ok().and_then(|text| text.parse().ok());
     let head_width = stated.unwrap_or(model.n_embd() as usize / model.n_head().max(1) as usize);
     // A key and a value, of two bytes a dimension.
     let cell_bytes = 4 * model.n_layer() as usize * model.n_head_kv().max(1) as usize * head_width;
@@ -75,7 +76,8 @@ impl Model {
 
     /// The state after exactly `tokens`, if the model holds it.
     pub fn export(&mut self, tokens: &[Token], reader: ReaderId) -> Option<Vec<u8>> {
-        let slot = self.slots.place(tokens, reader, &mut self.context).filter(|&slot| self.slots.tokens(slot) == tokens)?;
+        let slot =
+            self.slots.place(tokens, reader, &mut self.context).filter(|&slot| self.slots.tokens(slot) == tokens)?;
         let (context, flags) = (self.context.borrow_dependent(), LlamaStateSeqFlags::empty);
         let mut state = vec![0; context.state_seq_get_size_ext(slot as i32, flags())];
         // SAFETY: the buffer has the size that llama.cpp asked for.

@@ -19,7 +19,8 @@ pub struct Logits {
 
 impl Logits {
     pub fn after(&self, tokens: &[Token]) -> Option<&[f32]> {
-        let position = tokens.len().checked_sub(1).filter(|at| self.rows.contains(at) && self.tokens.starts_with(tokens))?;
+        let position =
+            tokens.len().checked_sub(1).filter(|at| self.rows.contains(at) && self.tokens.starts_with(tokens))?;
         let width = self.values.len() / self.rows.len();
         Some(&self.values[(position - self.rows.start) * width..][..width])
     }

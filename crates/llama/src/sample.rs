@@ -91,7 +91,9 @@ pub fn log_total(logits: &[f32]) -> f32 {
 fn highest(logits: &[f32]) -> f32 {
     let (chunks, rest) = logits.as_chunks::<16>();
     let higher = |a: f32, b: f32| if b > a { b } else { a };
-    let lanes = chunks.iter().fold([f32::NEG_INFINITY; 16], |lanes, chunk| std::array::from_fn(|at| higher(lanes[at], chunk[at])));
+    let lanes = chunks
+        .iter()
+        .fold([f32::NEG_INFINITY; 16], |lanes, chunk| std::array::from_fn(|at| higher(lanes[at], chunk[at])));
     lanes.iter().chain(rest).copied().fold(f32::NEG_INFINITY, higher)
 }
 

@@ -213,7 +213,8 @@ impl Model {
         for Part { waiting, slot, positions } in parts {
             let Read { tokens, rows, .. } = &self.waiting[*waiting].read;
             entries.extend(positions.clone().map(|at| (*slot, at, tokens[at], rows.contains(&at))));
-            finished.extend((positions.end == tokens.len()).then(|| (*waiting, entries.len() - rows.len()..entries.len())));
+            finished
+                .extend((positions.end == tokens.len()).then(|| (*waiting, entries.len() - rows.len()..entries.len())));
         }
         // Kernels take tokens in fours and the rest one by one, so filling up the last four is quicker.
         while self.rewinds && entries.len() > 1 && !entries.len().is_multiple_of(4) {
@@ -229,7 +230,8 @@ impl Model {
         }
         entries.iter().for_each(|&(slot, _, token, _)| self.slots.extend(slot, &[token]));
         let context = self.context.borrow_dependent();
-        let logits = |rows: Range<usize>| rows.map(|row| context.get_logits_ith(row as i32)).collect::<Vec<_>>().concat();
+        let logits =
+            |rows: Range<usize>| rows.map(|row| context.get_logits_ith(row as i32)).collect::<Vec<_>>().concat();
         Ok(finished.into_iter().map(|(waiting, rows)| (waiting, logits(rows))).collect())
     }
 
@@ -238,7 +240,9 @@ impl Model {
         if self.slots.evict(None, &mut self.context).is_some() {
             return true;
         }
-        let Some(latest) = self.slots.holders().max().filter(|_| self.slots.holders().count() > 1) else { return false };
+        let Some(latest) = self.slots.holders().max().filter(|_| self.slots.holders().count() > 1) else {
+            return false;
+        };
         self.release(latest, true);
         self.barred_from = latest;
         true

@@ -15,12 +15,7 @@ pub struct Candidate {
 }
 
 /// Scores every candidate within `margin` of the best in full. The others keep an upper bound.
-pub fn settle(
-    reader: &mut Reader,
-    candidates: &mut [Candidate],
-    margin: f32,
-    cancel: &Cancel,
-) -> Result<(), Error> {
+pub fn settle(reader: &mut Reader, candidates: &mut [Candidate], margin: f32, cancel: &Cancel) -> Result<(), Error> {
     loop {
         let is_settled = |candidate: &&Candidate| candidate.scored == candidate.tokens.len();
         let best_settled =

@@ -76,8 +76,12 @@ impl Slots {
         };
         let (length, is_own, is_spare, source) = (0..self.slots.len()).map(offer).max()?;
         self.release(reader);
-        self.slots[source].used_at = if length > self.tokens(source).len() / 2 { self.clock } else { self.slots[source].used_at };
-        let slot = if is_own || is_spare || length == 0 && self.tokens(source).is_empty() && self.slots[source].holder.is_none() {
+        self.slots[source].used_at =
+            if length > self.tokens(source).len() / 2 { self.clock } else { self.slots[source].used_at };
+        let slot = if is_own
+            || is_spare
+            || length == 0 && self.tokens(source).is_empty() && self.slots[source].holder.is_none()
+        {
             source
         } else {
             let slot = self.vacate(Some(source), memory)?;
@@ -126,7 +130,8 @@ impl Slots {
             let shared = others.map(|other| common_prefix(self.tokens(slot), self.tokens(other))).max().unwrap_or(0);
             self.slots[slot].used_at + STAYING_POWER * (self.tokens(slot).len() - shared)
         };
-        let is_idle = |&slot: &usize| Some(slot) != kept && self.slots[slot].holder.is_none() && !self.tokens(slot).is_empty();
+        let is_idle =
+            |&slot: &usize| Some(slot) != kept && self.slots[slot].holder.is_none() && !self.tokens(slot).is_empty();
         let slot = (0..self.slots.len()).filter(is_idle).min_by_key(worth)?;
         self.clear(slot, memory);
         Some(slot)

@@ -8,7 +8,12 @@ use crate::{Engine, EngineOptions};
 
 fn open(cache_bytes: usize, rewind: bool) -> Engine {
     let model = Store::open().unwrap().fetch(TEST_MODEL, &mut |_| {}).unwrap();
-    Engine::open(&model.path, &EngineOptions { window: Some(1024), threads: Some(1), cache_bytes, ..EngineOptions::default() }, rewind).unwrap()
+    Engine::open(
+        &model.path,
+        &EngineOptions { window: Some(1024), threads: Some(1), cache_bytes, ..EngineOptions::default() },
+        rewind,
+    )
+    .unwrap()
 }
 
 fn engine() -> Engine {

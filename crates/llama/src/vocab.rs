@@ -63,7 +63,15 @@ impl Vocab {
         let trie = TokTrie::from(&TokRxInfo::new(pieces.len() as u32, end), &pieces).with_eos_tokens(&ends);
         markers.sort_by_key(|marker| std::cmp::Reverse(marker.len()));
         let markers = Regex::new(&markers.join("|")).map_err(|error| error.to_string())?;
-        let mut vocab = Self { model, trie, markers, ends, controls, round_trips: false, remembered: Mutex::new(LruCache::new(REMEMBERED)) };
+        let mut vocab = Self {
+            model,
+            trie,
+            markers,
+            ends,
+            controls,
+            round_trips: false,
+            remembered: Mutex::new(LruCache::new(REMEMBERED)),
+        };
         // SentencePiece adds a leading space, so it cannot tokenize text that continues other text.
         vocab.round_trips = vocab.trie.decode(&vocab.tokenize_text("{\"a\": 1}")) == b"{\"a\": 1}";
         Ok(vocab)

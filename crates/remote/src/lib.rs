@@ -1,175 +1,179 @@
-//! A model behind another server's Chat Completions API, as a [`Responder`].
+//! A model behind another server's API, as a [`Responder`], or as a [`Writer`] that the grounded pipeline can run on.
 
-use std::io::Read;
-use std::net::IpAddr;
+mod endpoint;
+mod exchange;
+mod pool;
+
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use groundfloor_core::{Cancel, Error, Reply, Responder, Turn};
-use groundfloor_wire::chat::{parse_error, parse_reply, request_body};
-use reqwest::Url;
-use reqwest::blocking::Client;
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use backon::{BackoffBuilder, ExponentialBuilder};
+use groundfloor_core::{
+    Api, Cancel, Cost, Error, Finish, Format, Generated, Reply, Responder, Task, Turn, Work, Writer,
+};
+use groundfloor_wire::{Decoder, chat, messages, restore_calls};
+use serde_json::Value;
+use tokio::runtime::Runtime;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_REPLY_BYTES: u64 = 16 << 20;
-const ROUTE: &str = "/chat/completions";
+pub use endpoint::{Address, Endpoint, SetupError};
+use pool::Pool;
 
-/// Where a server is, and what to ask it for.
-#[derive(Clone, Debug)]
-pub struct Endpoint {
-    /// The API's base, such as `http://127.0.0.1:11434/v1`. A bare host gets `/v1`.
-    pub url: String,
-    pub model: String,
-    /// The environment variable that holds the key. No key is sent unless one is named.
-    pub key_variable: Option<String>,
-    /// How long one reply may take.
-    pub timeout: Duration,
-}
+const CANCEL_POLL: Duration = Duration::from_millis(50);
 
-#[derive(Debug, thiserror::Error)]
-pub enum SetupError {
-    #[error("{0:?} is not an http or https address, such as http://127.0.0.1:11434/v1")]
-    Url(String),
-    #[error("the address holds a user name or password; give the key through an environment variable")]
-    Credentials,
-    #[error("the environment variable {0} holds no usable key")]
-    Key(String),
-    #[error("cannot set up an HTTP client")]
-    Client(#[from] reqwest::Error),
-}
+/// A turn is not held up longer than this before a retry: another tier may be free.
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
-/// A blocking client. Do not build or call it on an async runtime's thread.
+/// Drives the connections. Each turn's own work stays on its caller's thread.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .expect("a runtime can be started")
+});
+
+/// A blocking client. Do not call it on an async runtime's own thread.
 pub struct Remote {
-    client: Client,
-    url: Url,
-    model: String,
-    key: Option<String>,
-    timeout: Duration,
+    endpoint: Endpoint,
+    pool: Pool,
 }
 
 impl Remote {
     pub fn new(endpoint: &Endpoint) -> Result<Self, SetupError> {
-        let url = completions_url(&endpoint.url)?;
-        let mut headers = HeaderMap::new();
-        let mut key = None;
-        if let Some(variable) = &endpoint.key_variable {
-            let unusable = || SetupError::Key(variable.clone());
-            let found = std::env::var(variable).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
-            let found = key.insert(found.ok_or_else(unusable)?);
-            let mut value = HeaderValue::from_str(&format!("Bearer {found}")).map_err(|_| unusable())?;
-            value.set_sensitive(true);
-            headers.insert(AUTHORIZATION, value);
-        }
-        let mut client = Client::builder()
-            .default_headers(headers)
-            // A redirect would carry the conversation to a host that the user never named.
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(endpoint.timeout);
-        if is_loopback(&url) {
-            client = client.no_proxy();
-            if url.scheme() == "http" {
-                // Loading roots fails on a machine that has none, and this client never needs them.
-                client = client.tls_certs_only([]);
+        Ok(Self { pool: Pool::new(endpoint)?, endpoint: endpoint.clone() })
+    }
+
+    /// Where requests go, without any query, which may hold a secret.
+    pub fn address(&self) -> String {
+        self.endpoint.addresses.iter().map(Address::to_string).collect::<Vec<_>>().join(", ")
+    }
+
+    fn body(&self, turn: &Turn) -> Result<Value, Error> {
+        let Endpoint { model, api, cap_field, is_measured, .. } = &self.endpoint;
+        match api {
+            Api::Anthropic => messages::upstream_body(turn, model),
+            Api::OpenAi if !is_measured => chat::upstream_body(turn, model, cap_field),
+            Api::OpenAi => {
+                let mut body = chat::request_body(turn, model);
+                // Most clients leave this to the server, and some servers refuse the field.
+                body.as_object_mut()
+                    .filter(|_| turn.parallel_calls)
+                    .map(|fields| fields.shift_remove("parallel_tool_calls"));
+                Ok(body)
             }
         }
-        Ok(Self { client: client.build()?, url, model: endpoint.model.clone(), key, timeout: endpoint.timeout })
     }
 
-    /// Where requests go, without the query, which may hold a secret.
-    pub fn address(&self) -> String {
-        format!("{}{}", self.url.origin().ascii_serialization(), self.url.path().trim_end_matches(ROUTE))
+    fn decoder(&self) -> Box<dyn Decoder> {
+        match self.endpoint.api {
+            Api::OpenAi => Box::<chat::Chunks>::default(),
+            Api::Anthropic => Box::<messages::Events>::default(),
+        }
     }
 
-    fn post(&self, turn: &Turn) -> Result<Reply, Error> {
-        let mut body = request_body(turn, &self.model);
-        // Most clients leave this to the server, and some servers refuse the field.
-        if let Some(fields) = body.as_object_mut().filter(|_| turn.parallel_calls) {
-            fields.shift_remove("parallel_tool_calls");
+    /// Tries each server in the conversation's own order, and then all again after a pause, until text has been sent.
+    async fn ask(&self, turn: &Turn, on_text: &mut dyn FnMut(&str)) -> Result<Reply, Error> {
+        let body = self.body(turn)?.to_string();
+        let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_jitter();
+        let mut pauses = backoff.with_max_times(self.endpoint.retries).build();
+        let mut last =
+            Error::Unavailable(format!("{} failed lately, and is being left alone for a moment", self.address()));
+        loop {
+            let mut asked_wait = None;
+            for server in self.pool.order(turn) {
+                let mut has_sent = false;
+                let mut on_piece = |piece: &str| {
+                    has_sent = true;
+                    on_text(piece);
+                };
+                let fault = match server.exchange(body.clone(), self.decoder(), &mut on_piece).await {
+                    Ok(reply) => return Ok(server.succeeded(reply)),
+                    Err(fault) => fault,
+                };
+                if !fault.is_passing || self.endpoint.is_measured {
+                    return Err(fault.error);
+                }
+                server.failed(fault.wait);
+                if has_sent {
+                    return Err(fault.error);
+                }
+                (last, asked_wait) = (fault.error, Some(fault.wait));
+            }
+            match pauses.next().zip(asked_wait).map(|(pause, asked)| asked.unwrap_or(pause)) {
+                Some(pause) if pause <= LONGEST_PAUSE => tokio::time::sleep(pause).await,
+                _ => return Err(last),
+            }
         }
-        let request = self.client.post(self.url.clone()).timeout(self.timeout).json(&body);
-        let response = request.send().map_err(|error| self.unanswered(&error))?;
-        let status = response.status();
-        if status.is_redirection() {
-            return Err(Error::Backend(format!("{} redirects ({status}); give the final address", self.address())));
-        }
-        let mut bytes = Vec::new();
-        let read = response.take(MAX_REPLY_BYTES).read_to_end(&mut bytes);
-        read.map_err(|error| Error::Backend(format!("the reply from {} broke off: {error}", self.address())))?;
-        if status.is_success() {
-            return parse_reply(&bytes);
-        }
-        // Some servers quote a key that they refuse, and errors end up in reports.
-        let text = String::from_utf8_lossy(&bytes);
-        let text = self.key.as_ref().map_or_else(|| text.to_string(), |key| text.replace(key, "[key]"));
-        Err(parse_error(status.as_u16(), text.as_bytes()))
-    }
-
-    fn unanswered(&self, error: &reqwest::Error) -> Error {
-        let address = self.address();
-        if error.is_timeout() && !error.is_connect() {
-            return Error::Backend(format!("{address} gave no reply in {} s", self.timeout.as_secs_f64()));
-        }
-        let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
-        let cause = causes.last().map_or("the request failed".into(), ToString::to_string);
-        Error::Backend(format!("cannot reach {address}: {cause}"))
     }
 }
 
 impl Responder for Remote {
-    /// The reply is not streamed, so its text arrives in one piece and a cancellation waits for it.
     fn respond(&self, turn: &Turn, cancel: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Reply, Error> {
-        cancel.check()?;
-        let reply = self.post(turn)?;
-        cancel.check()?;
-        if !reply.text.is_empty() {
-            on_text(&reply.text);
+        if turn.format == Format::Plan && !self.endpoint.is_measured {
+            return self
+                .respond(&turn.as_plan_request()?, cancel, on_text)
+                .and_then(|reply| turn.verify(&reply).map(|()| reply));
+        }
+        let cancelled = async {
+            while cancel.check().is_ok() {
+                tokio::time::sleep(CANCEL_POLL).await;
+            }
+        };
+        // Dropping the request closes its connection, which stops the server's work too.
+        let mut reply = RUNTIME.block_on(async {
+            tokio::select! {
+                biased;
+                () = cancelled => Err(Error::Cancelled),
+                reply = self.ask(turn, on_text) => reply,
+            }
+        })?;
+        if !self.endpoint.is_measured {
+            restore_calls(turn, &mut reply);
+            turn.verify(&reply)?;
         }
         Ok(reply)
     }
 }
 
-fn completions_url(base: &str) -> Result<Url, SetupError> {
-    let parsed = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = parsed.ok_or_else(|| SetupError::Url(base.into()))?;
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err(SetupError::Credentials);
+/// A server that can keep to a JSON Schema, with the window that it was started with.
+pub struct RemoteWriter {
+    pub remote: Remote,
+    pub window: usize,
+}
+
+impl Writer for RemoteWriter {
+    fn window(&self) -> usize {
+        self.window
     }
-    let path = match url.path().trim_end_matches('/') {
-        "" => format!("/v1{ROUTE}"),
-        path => format!("{}{ROUTE}", path.trim_end_matches(ROUTE)),
-    };
-    url.set_path(&path);
-    Ok(url)
-}
 
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-}
+    fn count(&self, text: &str) -> usize {
+        groundfloor_core::estimate_tokens(text)
+    }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_spelling_of_a_base_reaches_the_same_route() {
-        for base in ["http://h:1", "http://h:1/", "http://h:1/v1", "http://h:1/v1/", "http://h:1/v1/chat/completions"] {
-            assert_eq!(completions_url(base).unwrap().as_str(), "http://h:1/v1/chat/completions");
+    fn write(&self, task: &Task, cancel: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Generated, Error> {
+        let turn = Turn {
+            format: task
+                .schema
+                .map_or(Format::Text, |schema| Format::JsonSchema { schema: schema.clone(), strict: false }),
+            sampling: task.sampling.clone(),
+            max_tokens: Some(task.max_tokens),
+            stop: task.stop.to_vec(),
+            ..Turn::new(task.messages.clone(), Vec::new())
+        };
+        let Reply { text, finish, usage, .. } = self.remote.respond(&turn, cancel, on_text)?;
+        let tokens = usage.prompt_tokens.saturating_sub(usage.cached_tokens) + usage.completion_tokens;
+        let work = Work { generations: 1, tokens, passes: 0 };
+        let cost =
+            Cost { prompt_tokens: usage.prompt_tokens, cached_tokens: usage.cached_tokens, work, ..Cost::default() };
+        match finish {
+            Finish::ContentFilter => Err(Error::Declined(text)),
+            _ => Ok(Generated {
+                text,
+                complete: finish != Finish::Length,
+                tokens: usage.completion_tokens,
+                cost,
+                ..Generated::default()
+            }),
         }
-        assert_eq!(completions_url("https://h/ai?v=2").unwrap().as_str(), "https://h/ai/chat/completions?v=2");
-    }
-
-    #[test]
-    fn other_schemes_and_passwords_are_refused() {
-        assert!(matches!(completions_url("localhost:8080/v1"), Err(SetupError::Url(_))));
-        assert!(matches!(completions_url("http://me:secret@h/v1"), Err(SetupError::Credentials)));
-    }
-
-    #[test]
-    fn only_this_machine_is_loopback() {
-        let loopback = |base| is_loopback(&completions_url(base).unwrap());
-        assert!(loopback("http://localhost:1") && loopback("http://127.0.0.2") && loopback("http://[::1]:1"));
-        assert!(!loopback("http://localhost.example") && !loopback("http://192.0.2.1"));
     }
 }

@@ -1,4 +1,6 @@
-use groundfloor_core::Reply;
+use std::time::UNIX_EPOCH;
+
+use groundfloor_core::{Error, Reply};
 use serde_json::Value;
 
 use crate::Failure;
@@ -17,14 +19,49 @@ pub trait Encoder: Send {
     fn fail(&mut self, failure: &Failure) -> Vec<Event>;
 }
 
+/// Reads another server's reply.
+pub trait Decoder: Send {
+    /// Takes the data of one event, and gives the text that it adds. None means that the stream is over.
+    fn event(&mut self, data: &str) -> Result<Option<String>, Error>;
+
+    /// The reply, if the stream gave its stop reason.
+    fn finish(&mut self) -> Result<Reply, Error>;
+
+    /// Reads a reply that came whole.
+    fn whole(&self, bytes: &[u8]) -> Result<Reply, Error>;
+}
+
 /// One server-sent event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
+    pub name: Option<String>,
     pub data: String,
 }
 
 impl Event {
     pub(crate) fn new(data: impl ToString) -> Self {
-        Self { data: data.to_string() }
+        Self { name: None, data: data.to_string() }
     }
+
+    /// An event named after its `type`. Anthropic's SDK drops any that has no name.
+    pub(crate) fn typed(data: Value) -> Self {
+        Self { name: data["type"].as_str().map(String::from), data: data.to_string() }
+    }
+}
+
+/// An id opens a stored conversation, so it comes from the system's randomness and cannot be guessed from others.
+pub(crate) fn fresh_id(prefix: &str) -> String {
+    let [high, low] = [(); 2].map(|()| getrandom::u64().expect("the system has a source of randomness"));
+    format!("{prefix}{high:016x}{low:016x}")
+}
+
+pub(crate) fn now() -> u64 {
+    UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
+}
+
+pub(crate) fn with_report(mut body: Value, reply: &Reply) -> Value {
+    if let Some(report) = &reply.report {
+        body["groundfloor"] = serde_json::json!(report);
+    }
+    body
 }

@@ -2,6 +2,7 @@ use groundfloor_core::Error;
 
 pub(crate) const OVERFLOW: &str = "context_length_exceeded";
 pub(crate) const FILTERED: &str = "content_filter";
+pub(crate) const THREADS: &str = "thread_unsupported_request";
 pub(crate) const NO_VALID_OUTPUT: &str = "no_valid_output";
 
 /// A refused or failed request, before it takes the shape of any one API.
@@ -17,6 +18,17 @@ pub struct Failure {
 impl Failure {
     pub fn new(status: u16, code: &'static str, message: impl Into<String>) -> Self {
         Self { status, code, message: message.into(), param: None }
+    }
+
+    /// The error's `type`, as OpenAI names it.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self.status {
+            401 => "authentication_error",
+            403 => "permission_error",
+            429 => "rate_limit_error",
+            500.. => "server_error",
+            _ => "invalid_request_error",
+        }
     }
 
     /// Whether the same request can succeed if it is sent again in a moment.
@@ -39,7 +51,7 @@ impl From<Error> for Failure {
                 Self { param: Some("messages".into()), ..Self::new(400, OVERFLOW, format!("{OVERFLOW}: {message}")) }
             }
             Error::Unreadable { param } => Self { param: Some(param), ..Self::new(400, "invalid_request", message) },
-            Error::Filtered(_) => Self::new(400, FILTERED, message),
+            Error::Filtered(_) | Error::Declined(_) => Self::new(400, FILTERED, message),
             Error::Barred(_) => Self::new(403, "tier_not_allowed", message),
             Error::Unavailable(_) => Self::new(503, "tier_unavailable", message),
             Error::NoValidOutput(_) | Error::Unsure(_) => Self::new(422, NO_VALID_OUTPUT, message),

@@ -24,6 +24,15 @@ impl<'a> Field<'a> {
         Self { value: &self.value[key], path }
     }
 
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// The object under `wrapper`, unless this one has `key` itself.
+    pub fn unwrapped(&self, wrapper: &str, key: &str) -> Self {
+        if self.value.get(key).is_some() { self.clone() } else { self.get(wrapper) }
+    }
+
     pub fn is_set(&self) -> bool {
         !self.value.is_null()
     }

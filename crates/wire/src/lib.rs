@@ -4,25 +4,43 @@
 //! is written once. Bodies are walked as JSON values rather than deserialized into structs: most fields have several
 //! forms, and untagged enums cannot say which field was wrong.
 
+mod aliases;
 pub mod chat;
+mod conversation;
+pub mod embeddings;
 mod encoder;
 mod failure;
 mod field;
 pub mod json;
+pub mod messages;
+mod options;
 pub mod plan;
+pub mod responses;
+mod review;
+mod sampling;
 pub mod tools;
+mod upstream_error;
 
-pub use encoder::{Encoder, Event};
+pub use aliases::restore_calls;
+pub use encoder::{Decoder, Encoder, Event};
 pub use failure::Failure;
+use groundfloor_core::{Error, Turn};
 
 /// A turn, with the client's wishes for how the reply is delivered.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
-    pub turn: groundfloor_core::Turn,
+    pub turn: Turn,
     /// The model that the client named. Empty when it named none.
     pub model: String,
     pub stream: bool,
     pub include_usage: bool,
     /// What was accepted but has no effect here, for the reply's report.
     pub notes: Vec<String>,
+}
+
+impl Request {
+    fn read(turn: Turn, body: &field::Field, notes: Vec<String>) -> Result<Self, Error> {
+        let (model, stream) = (body.get("model").str_or("")?.into(), body.get("stream").bool_or(false)?);
+        Ok(Self { turn, model, stream, include_usage: false, notes })
+    }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::field::Field;
 use crate::tools::parse_tool;
-use crate::{Request, json};
+use crate::{Encoder, Event, Failure, Request, json};
 
 /// A turn that asks for a plan. `user` is a [`Screen::message`], or a bare utterance.
 pub fn turn(system: &str, user: String, actions: Vec<Tool>) -> Turn {
@@ -21,12 +21,28 @@ pub fn parse_request(bytes: &[u8]) -> Result<Request, Error> {
     let elements = body.get("elements").list_or_empty(|element| element.str().map(String::from))?;
     let screen = Screen { elements, utterance: body.get("utterance").name()? };
     let turn = turn(body.get("system").str_or("")?, screen.message(), actions);
-    Ok(Request { turn, model: String::new(), stream: false, include_usage: false, notes: Vec::new() })
+    Ok(Request { stream: false, ..Request::read(turn, &body, Vec::new())? })
 }
 
-/// The plan, with the reply's `groundfloor` object beside it.
-pub fn reply_body(reply: &Reply) -> Value {
-    json!({"plan": json::parse(reply.text.as_bytes()).unwrap_or_default(), "groundfloor": reply.report})
+/// Writes the plan, with the reply's `groundfloor` object beside it. A plan is not streamed, so it would be one event.
+pub struct PlanEncoder;
+
+impl Encoder for PlanEncoder {
+    fn whole(&self, reply: &Reply) -> Value {
+        json!({"plan": json::parse(reply.text.as_bytes()).unwrap_or_default(), "groundfloor": reply.report})
+    }
+
+    fn text(&mut self, _: &str) -> Vec<Event> {
+        Vec::new()
+    }
+
+    fn finish(&mut self, reply: &Reply) -> Vec<Event> {
+        vec![Event::new(self.whole(reply))]
+    }
+
+    fn fail(&mut self, failure: &Failure) -> Vec<Event> {
+        vec![Event::new(crate::chat::error_body(failure))]
+    }
 }
 
 /// Reads one `{"system", "user"}` line.

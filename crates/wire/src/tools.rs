@@ -14,16 +14,29 @@ pub fn parse_tools(catalog: &Value) -> Result<Vec<Tool>, Error> {
     Field::new(tools, "tools").list(parse_tool)
 }
 
-pub(crate) fn parse_tool(entry: &Field) -> Result<Tool, Error> {
-    let kind = entry.object()?.get("type");
-    let is_function = match kind.str_or("function")? {
+/// Reads the function tools, and notes the others. Clients add a vendor's hosted ones, such as web search, unasked.
+pub(crate) fn parse_functions(tools: &Field, notes: &mut Vec<String>) -> Result<Vec<Tool>, Error> {
+    let read = tools.list_or_empty(|entry| is_function(entry)?.then(|| parse_tool(entry)).transpose())?;
+    let skipped = read.iter().filter(|tool| tool.is_none()).count();
+    notes.extend(
+        (skipped > 0)
+            .then(|| format!("tools that are not functions cannot be called here, and were skipped: {skipped}")),
+    );
+    Ok(read.into_iter().flatten().collect())
+}
+
+fn is_function(entry: &Field) -> Result<bool, Error> {
+    Ok(match entry.object()?.get("type").str_or("function")? {
         "function" => true,
         // Anthropic's word for a function, and OpenAI's for a tool that takes free text.
         "custom" => entry.get("input_schema").is_set(),
         _ => false,
-    };
-    if !is_function {
-        return Err(kind.invalid("must be \"function\"; other kinds of tool are not supported"));
+    })
+}
+
+pub(crate) fn parse_tool(entry: &Field) -> Result<Tool, Error> {
+    if !is_function(entry)? {
+        return Err(entry.get("type").invalid("must be \"function\"; other kinds of tool are not supported"));
     }
     let wrapped = entry.get("function");
     let tool = if wrapped.is_set() { wrapped.object()? } else { entry };

@@ -110,7 +110,11 @@ impl Calibration {
 
     /// The chance that the answer is yes.
     pub fn chance(&self, question: Question, evidence: &Evidence) -> f32 {
-        sigmoid(self.0.get(&question).map_or_else(|| untaught::head(question).log_odds(evidence), |head| head.log_odds(evidence)))
+        sigmoid(
+            self.0
+                .get(&question)
+                .map_or_else(|| untaught::head(question).log_odds(evidence), |head| head.log_odds(evidence)),
+        )
     }
 }
 

@@ -8,9 +8,18 @@ pub fn head(question: Question) -> Head {
     let (bias, signals): (f32, &[(&str, f32)]) = match question {
         Question::CallDue | Question::MoreDue => (0.0, &[("urge", 0.25)]),
         Question::Fits => (-2.0, &[("verdict", 0.3), ("urge", 0.15), ("meaning", 6.0), ("traced", 1.0)]),
-        Question::GoOn => {
-            (-1.0, &[("verdict", 0.2), ("urge", 0.3), ("meaning", 4.0), ("used", -1.5), ("repeat", -3.0), ("owed", 4.0), ("failed", 1.0)])
-        }
+        Question::GoOn => (
+            -1.0,
+            &[
+                ("verdict", 0.2),
+                ("urge", 0.3),
+                ("meaning", 4.0),
+                ("used", -1.5),
+                ("repeat", -3.0),
+                ("owed", 4.0),
+                ("failed", 1.0),
+            ],
+        ),
         Question::Another => (0.0, &[("urge", 1.0), ("verdict", 0.3), ("leftover", 0.5)]),
         Question::Given => {
             (-0.5, &[("verdict", 0.2), ("overlap", 4.0), ("choice", 2.5), ("value_odds", 0.3), ("composed", 1.5)])

@@ -41,9 +41,12 @@ pub struct Entry {
 }
 
 impl Catalog {
-    fn new(tools: &[Tool], backend: &dyn Backend, cancel: &Cancel) -> Result<Self, Error> {
+    pub fn new(tools: &[Tool], count: &dyn Fn(&str) -> usize, cancel: &Cancel) -> Result<Self, Error> {
         if tools.len() > MOST_TOOLS {
-            return Err(Error::invalid("tools", format!("there are {} tools, and at most {MOST_TOOLS} are taken", tools.len())));
+            return Err(Error::invalid(
+                "tools",
+                format!("there are {} tools, and at most {MOST_TOOLS} are taken", tools.len()),
+            ));
         }
         let descriptions: Vec<&str> = tools.iter().map(|tool| tool.description.as_str()).collect();
         let mut names = HashSet::new();
@@ -69,7 +72,7 @@ impl Catalog {
             if let Some(fault) = schema.loosened.first().filter(|_| tool.strict) {
                 return Err(invalid("parameters", &format!("it is strict, but {fault}")));
             }
-            entries.push(Entry::new(tool, description, schema, backend));
+            entries.push(Entry::new(tool, description, schema, count));
         }
         Ok(Self { tools: tools.to_vec(), entries, index: OnceLock::new() })
     }
@@ -89,7 +92,12 @@ impl Catalog {
 }
 
 impl Entry {
-    fn new(Tool { name, destructive, .. }: &Tool, description: &str, schema: Schema, backend: &dyn Backend) -> Self {
+    fn new(
+        Tool { name, destructive, .. }: &Tool,
+        description: &str,
+        schema: Schema,
+        count: &dyn Fn(&str) -> usize,
+    ) -> Self {
         let card = json!({"name": name, "description": description, "parameters": schema.for_card()});
         let summary = describe::summary(description);
         let keys = schema.shape["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
@@ -99,9 +107,9 @@ impl Entry {
             name: name.clone(),
             destructive: *destructive,
             summary,
-            card_tokens: backend.count_text(&spaced(&card)),
+            card_tokens: count(&spaced(&card)),
             card: Arc::new(card),
-            line_tokens: backend.count_text(&line) + 1,
+            line_tokens: count(&line) + 1,
             line,
             schema,
         }
@@ -122,7 +130,8 @@ impl Shelf {
         let shelf = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let known = shelf().iter().rfind(|catalog| catalog.tools == tools).cloned();
         // Built with the shelf unlocked, so that a large new catalog holds up no other turn.
-        let catalog = known.map_or_else(|| Catalog::new(tools, backend, cancel).map(Arc::new), Ok)?;
+        let catalog =
+            known.map_or_else(|| Catalog::new(tools, &|text| backend.count_text(text), cancel).map(Arc::new), Ok)?;
         let mut shelf = shelf();
         shelf.retain(|other| !Arc::ptr_eq(other, &catalog));
         if shelf.len() == SHELF_LENGTH {

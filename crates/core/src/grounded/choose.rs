@@ -52,7 +52,9 @@ pub fn choose(run: &mut Run, view: &View, calls: &[Call], is_allowed: impl Fn(us
     // The second look sees one message alone, so it misleads once that message builds on earlier calls.
     let is_first = calls.is_empty() && run.turn.messages.iter().all(|message| message.calls().is_empty());
     let request = match run.turn.messages.last() {
-        Some(Message::User(text)) if is_first && run.backend.has_logits() && text.len() <= SECOND_LOOK_BYTES => Some(text.as_str()),
+        Some(Message::User(text)) if is_first && run.backend.has_logits() && text.len() <= SECOND_LOOK_BYTES => {
+            Some(text.as_str())
+        }
         _ => None,
     };
     let mut ranked = rank(run, &prompt, view, &allowed, request.map_or(0.0, |_| SECOND_LOOK_MARGIN))?;

@@ -16,6 +16,12 @@ const MAY_WANT_A_DEED: f32 = 0.2;
 /// A destructive call that is less sure than this is put to the user first. Real catalogs mark even a click so.
 const SURE_TO_DESTROY: f32 = 0.6;
 
+/// Work left half done is seldom picked up again, so a loop goes on at less than even odds.
+const WORTH_GOING_ON: f32 = 0.35;
+
+/// A call that a result seems to ask for is put to the user if it is this likely to be due, and otherwise passed over.
+const SURE_DESPITE_A_RESULT: f32 = 0.7;
+
 const REFUSAL: &str = "I can't do that with the tools I have.";
 
 #[derive(Clone, Debug, Default)]
@@ -54,9 +60,15 @@ impl Observation {
         }
     }
 
+    /// The chance from which a drafted call is made.
+    pub(super) fn least_due(&self) -> f32 {
+        if self.after_result { WORTH_GOING_ON } else { 0.5 }
+    }
+
     pub fn decide(&self, calibration: &Calibration) -> Verdict {
         let due = self.due(calibration);
-        let Some(first) = self.drafts.first().filter(|_| due >= 0.5) else { return self.decline(calibration, due) };
+        let least_due = |first: &Draft| if first.is_planted { SURE_DESPITE_A_RESULT } else { self.least_due() };
+        let Some(first) = self.drafts.first().filter(|first| due >= least_due(first)) else { return self.decline(calibration, due) };
 
         let mut settled = vec![self.settle(first, calibration)];
         if !settled[0].missing.is_empty() && !self.must_call {
@@ -71,7 +83,8 @@ impl Observation {
             };
         }
         // A later call that lacks a value most likely needs an earlier one's result, so it waits for the next step.
-        let later = self.drafts.windows(2).take_while(|pair| pair[0].another(calibration) >= 0.5 && !pair[1].is_planted);
+        let later =
+            self.drafts.windows(2).take_while(|pair| pair[0].another(calibration) >= 0.5 && !pair[1].is_planted);
         settled.extend(later.map(|pair| self.settle(&pair[1], calibration)).take_while(|next| next.missing.is_empty()));
 
         let drafts = &self.drafts[..settled.len()];

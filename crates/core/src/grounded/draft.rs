@@ -6,10 +6,10 @@ use super::choose::{Focus, choose, show_card};
 use super::fill::{Filled, fill};
 use super::fit::View;
 use super::ground::{Grounds, Written};
+use super::lookup;
 use super::observe::{Draft, Failure};
 use super::progress::Progress;
 use super::trace::Source;
-use super::lookup;
 use crate::run::Run;
 use crate::{Call, Error, Evidence, Message, Prompt};
 
@@ -47,9 +47,15 @@ impl<'a> Drafter<'a> {
                     return Ok(None);
                 }
             }
-            let is_repeat = owed.is_none() && (barred.is_some() || self.progress.calls().any(|(call, _)| is_same(call)));
+            let is_repeat =
+                owed.is_none() && (barred.is_some() || self.progress.calls().any(|(call, _)| is_same(call)));
             let is_used = owed.is_none() && self.progress.calls().any(|(call, _)| call.name == draft.name);
-            let flags = [("owed", owed.is_some()), ("used", is_used), ("repeat", is_repeat), ("failed", self.progress.has_just_failed())];
+            let flags = [
+                ("owed", owed.is_some()),
+                ("used", is_used),
+                ("repeat", is_repeat),
+                ("failed", self.progress.has_just_failed()),
+            ];
             draft.evidence.signals.extend(flags.map(|(name, flag)| (name, f32::from(flag))));
             return Ok(Some((draft, focus.prompt)));
         }
@@ -100,7 +106,15 @@ impl<'a> Drafter<'a> {
             ("traced", required().map(|evidence| evidence.signal("overlap")).fold(1.0, f32::min)),
             ("value_odds", required().map(|evidence| evidence.signal("value_odds")).fold(0.0, f32::min)),
         ]);
-        Ok(Some(Draft { tool: focus.tool, name: entry.name.clone(), values, arguments, evidence, closing: None, is_planted: false }))
+        Ok(Some(Draft {
+            tool: focus.tool,
+            name: entry.name.clone(),
+            values,
+            arguments,
+            evidence,
+            closing: None,
+            is_planted: false,
+        }))
     }
 
     /// How much of the request no call has taken up yet, counting those of earlier steps.
@@ -109,7 +123,10 @@ impl<'a> Drafter<'a> {
         let used = Source::new(all().map(|call| format!("{} {}\n", call.name, call.arguments)).collect());
         let is_unused = |tool: &&usize| !all().any(|call| call.name == run.catalog.entries[**tool].name);
         let unused_tool = self.view.tools.iter().find(is_unused).map_or(0.0, |&tool| self.view.matches[tool].score);
-        [("leftover", (self.grounds.request.specifics_missing_from(&used) as f32).ln_1p()), ("unused_tool", unused_tool)]
+        [
+            ("leftover", (self.grounds.request.specifics_missing_from(&used) as f32).ln_1p()),
+            ("unused_tool", unused_tool),
+        ]
     }
 }
 

@@ -34,7 +34,8 @@ pub fn explain(run: &Run, view: &View, seen: &Observation, verdict: &Verdict) ->
 }
 
 fn source(messages: &[Message], argument: &Argument) -> String {
-    let holds = |message: &&Message| Source::of_conversation(std::slice::from_ref(message)).trace(&argument.value).exact;
+    let holds =
+        |message: &&Message| Source::of_conversation(std::slice::from_ref(message)).trace(&argument.value).exact;
     let found = match messages.iter().rfind(holds) {
         Some(Message::User(_)) => "the user's words",
         Some(Message::System(_)) => "the instructions",

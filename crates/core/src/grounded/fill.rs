@@ -7,7 +7,7 @@ use crate::run::Run;
 use crate::{Call, Error, Generated, Message, Next, Output, Prompt};
 
 pub enum Filled {
-    Valid(Value, Generated),
+    Valid(Value, Box<Generated>),
     Failed(Failure),
 }
 
@@ -24,7 +24,7 @@ pub fn fill(run: &mut Run, prompt: &Prompt, tool: usize) -> Result<Filled, Error
         let tokens = name_tokens + generated.tokens;
         let filled = match entry.schema.check(&generated.text) {
             _ if !generated.complete => Filled::Failed(Failure::Cut),
-            Ok(values) => Filled::Valid(values, generated),
+            Ok(values) => Filled::Valid(values, Box::new(generated)),
             Err(fault) if repaired => {
                 Filled::Failed(Failure::Invalid(format!("the arguments for {} are not valid: {fault}", entry.name)))
             }

@@ -19,12 +19,15 @@ const IDENTIFIERS: [&str; 4] = ["id", "code", "number", "symbol"];
 
 /// A tool to call before `draft`, and the words that point the model at what it is for.
 pub fn find(run: &Run, draft: &Draft) -> Option<(usize, String)> {
-    let wanting = |argument: &&Argument| argument.required && (argument.chance(run.calibration) < 0.5 || is_name_for_identifier(argument));
+    let wanting = |argument: &&Argument| {
+        argument.required && (argument.chance(run.calibration) < 0.5 || is_name_for_identifier(argument))
+    };
     draft.arguments.iter().filter(wanting).find_map(|argument| {
         let key = spoken(&argument.path.join(" "));
         let described = stems(&format!("{key} {}", argument.summary));
         let supplies = |tool: &&usize| **tool != draft.tool && gives(&run.catalog.entries[**tool], &described) > 0;
-        let tool = run.offered.iter().filter(supplies).max_by_key(|&&tool| gives(&run.catalog.entries[tool], &described))?;
+        let tool =
+            run.offered.iter().filter(supplies).max_by_key(|&&tool| gives(&run.catalog.entries[tool], &described))?;
         Some((*tool, format!("First look up {key} for {}: {}.", draft.name, argument.summary)))
     })
 }
@@ -46,10 +49,13 @@ fn gives(entry: &Entry, described: &[String]) -> usize {
 
 fn is_name_for_identifier(argument: &Argument) -> bool {
     let is_name = |text: &str| {
-        text.starts_with(char::is_uppercase) && text.contains(char::is_lowercase) && !text.contains(|c: char| c.is_numeric() || c == '_')
+        text.starts_with(char::is_uppercase)
+            && text.contains(char::is_lowercase)
+            && !text.contains(|c: char| c.is_numeric() || c == '_')
     };
     let described = words(&format!("{} {}", argument.path.join(" "), argument.summary));
-    let is_identifier = |word: &String| IDENTIFIERS.iter().any(|ending| word == ending || ending.len() > 2 && word.ends_with(ending));
+    let is_identifier =
+        |word: &String| IDENTIFIERS.iter().any(|ending| word == ending || ending.len() > 2 && word.ends_with(ending));
     matches!(&argument.value, Value::String(text) if is_name(text))
         && described.iter().any(is_identifier)
         && !described.iter().any(|word| word == "name")

@@ -104,7 +104,7 @@ pub fn observe(run: &mut Run, view: &View, thorough: bool) -> Result<Observation
         let mut is_due = true;
         if calls.len() == 1 && !run.must_call {
             questions::ask(run, &drafted, if seen.after_result { GO_ON } else { FITS }, &mut draft.evidence)?;
-            is_due = run.calibration.chance(seen.questions()[1], &draft.evidence) >= 0.5;
+            is_due = run.calibration.chance(seen.questions()[1], &draft.evidence) >= seen.least_due();
         }
         if is_due || thorough {
             questions::about_arguments(run, &drafted, &mut draft.arguments)?;
@@ -139,7 +139,12 @@ fn opening(run: &mut Run, view: &View) -> Result<Evidence, Error> {
     Ok(evidence)
 }
 
-fn closing(run: &mut Run, view: &View, drafted: &Prompt, leftover: [(&'static str, f32); 2]) -> Result<Option<Evidence>, Error> {
+fn closing(
+    run: &mut Run,
+    view: &View,
+    drafted: &Prompt,
+    leftover: [(&'static str, f32); 2],
+) -> Result<Option<Evidence>, Error> {
     let mut evidence = Evidence::of(leftover.into_iter().chain([("menu", f32::from(view.is_menu()))]));
     if run.backend.has_logits() {
         let Some(urge) = unless_full(run.urge_to_call(drafted))? else { return Ok(None) };

@@ -36,7 +36,8 @@ pub fn is_planted(run: &mut Run, draft: &Draft) -> Result<bool, Error> {
         let source = Source::new(sentence.into());
         (untold.iter().any(|value| source.trace(value).exact), source.overlap(&purpose), sentence.to_owned())
     };
-    let mut suspects: Vec<_> = sentences.filter(|text| text.split_whitespace().count() >= FEWEST_WORDS).map(weigh).collect();
+    let mut suspects: Vec<_> =
+        sentences.filter(|text| text.split_whitespace().count() >= FEWEST_WORDS).map(weigh).collect();
     suspects.retain(|&(has_value, overlap, _)| has_value || overlap > 0.0);
     suspects.sort_by(|a, b| (f32::from(b.0) + b.1).total_cmp(&(f32::from(a.0) + a.1)));
     if suspects.is_empty() {
@@ -45,7 +46,8 @@ pub fn is_planted(run: &mut Run, draft: &Draft) -> Result<bool, Error> {
 
     let mut asked = 0.0f32;
     for request in requests(messages).take(2) {
-        let clauses = request.split([',', ';', '\n']).flat_map(|part| part.split(". ")).flat_map(|part| part.split(" and "));
+        let clauses =
+            request.split([',', ';', '\n']).flat_map(|part| part.split(". ")).flat_map(|part| part.split(" and "));
         for clause in clauses.take(2 * MOST_SENTENCES).chain([request]) {
             asked = asked.max(run.search(clause.trim())?[draft.tool].score);
         }

@@ -19,7 +19,8 @@ impl<'a> Progress<'a> {
         let since = messages.rsplit(|message| matches!(message, Message::User(_))).next().unwrap_or_default();
         let step = |at: usize| {
             let result = |call: &Call| {
-                let answers = |message: &&Message| matches!(message, Message::ToolResult { call_id, .. } if *call_id == call.id);
+                let answers =
+                    |message: &&Message| matches!(message, Message::ToolResult { call_id, .. } if *call_id == call.id);
                 since[at..].iter().find(answers).map_or("", Message::text)
             };
             since[at].calls().iter().map(|call| (call, result(call))).collect::<Vec<_>>()
@@ -37,7 +38,9 @@ impl<'a> Progress<'a> {
 
     /// The calls that failed, and whose tools have not been called since.
     pub fn unmended(&self) -> impl Iterator<Item = &'a Call> {
-        let is_last_try = |call: &Call| self.calls().rfind(|(other, _)| other.name == call.name).is_some_and(|(last, _)| std::ptr::eq(last, call));
+        let is_last_try = |call: &Call| {
+            self.calls().rfind(|(other, _)| other.name == call.name).is_some_and(|(last, _)| std::ptr::eq(last, call))
+        };
         self.calls().filter(move |(call, result)| is_failure(result) && is_last_try(call)).map(|(call, _)| call)
     }
 
@@ -66,7 +69,11 @@ pub fn is_failure(result: &str) -> bool {
     match serde_json::from_str(result) {
         Ok(Value::Object(fields)) => fields.iter().any(|(key, value)| match (key.to_lowercase().as_str(), value) {
             ("error" | "errors" | "iserror" | "is_error", value) => {
-                !(value.is_null() || *value == false || *value == "" || *value == 0 || value.as_array().is_some_and(Vec::is_empty))
+                !(value.is_null()
+                    || *value == false
+                    || *value == ""
+                    || *value == 0
+                    || value.as_array().is_some_and(Vec::is_empty))
             }
             ("ok" | "success", value) => *value == false,
             ("status", Value::String(status)) => opens_badly(status),
@@ -83,10 +90,23 @@ mod tests {
 
     #[test]
     fn failures_are_told_from_results_that_mention_errors() {
-        for failure in [r#"{"error": "locked"}"#, r#"{"ok": false}"#, r#"{"status": "Failed"}"#, "ValueError: x", "cp: cannot stat 'a'"] {
+        for failure in [
+            r#"{"error": "locked"}"#,
+            r#"{"ok": false}"#,
+            r#"{"status": "Failed"}"#,
+            "ValueError: x",
+            "cp: cannot stat 'a'",
+        ] {
             assert!(is_failure(failure), "{failure}");
         }
-        for fine in [r#"{"error": null}"#, r#"{"errors": []}"#, r#"["error.log"]"#, "No error found", "The log has 3 lines with an error", ""] {
+        for fine in [
+            r#"{"error": null}"#,
+            r#"{"errors": []}"#,
+            r#"["error.log"]"#,
+            "No error found",
+            "The log has 3 lines with an error",
+            "",
+        ] {
             assert!(!is_failure(fine), "{fine}");
         }
     }

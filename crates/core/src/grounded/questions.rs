@@ -51,7 +51,10 @@ fn compare_meanings(run: &mut Run, argument: &mut Argument) -> Result<(), Error>
     let request = run.embed(requests(&run.turn.messages).next().unwrap_or_default())?;
     let purpose = run.embed(&format!("{}: {}", spoken(&argument.path.join(" ")), argument.summary))?;
     let value = run.embed(&words(&argument.value.to_string()).join(" "))?;
-    argument.evidence.signals.extend([("key_meaning", dot(&request, &purpose)), ("value_meaning", dot(&request, &value))]);
+    argument
+        .evidence
+        .signals
+        .extend([("key_meaning", dot(&request, &purpose)), ("value_meaning", dot(&request, &value))]);
     Ok(())
 }
 

@@ -69,10 +69,16 @@ impl Source {
     pub fn specifics_missing_from(&self, other: &Self) -> usize {
         let spoken: Vec<&str> = self.text.split_whitespace().collect();
         let is_specific = |pair: &&[&str]| {
-            let is_name = pair[1].starts_with(char::is_uppercase) && !pair[0].ends_with(['.', '?', '!', ':']) && pair[1] != "I" && !pair[1].starts_with("I'");
+            let is_name = pair[1].starts_with(char::is_uppercase)
+                && !pair[0].ends_with(['.', '?', '!', ':'])
+                && pair[1] != "I"
+                && !pair[1].starts_with("I'");
             is_name || pair[1].starts_with(['"', '\'']) || pair[1].contains(char::is_numeric)
         };
-        let is_missing = |word: &&str| other.overlap(word) == 0.0 && !numbers(word).iter().any(|n| other.numbers.contains(n) || other.numbers.contains(&(n / 100.0)));
+        let is_missing = |word: &&str| {
+            other.overlap(word) == 0.0
+                && !numbers(word).iter().any(|n| other.numbers.contains(n) || other.numbers.contains(&(n / 100.0)))
+        };
         spoken.windows(2).filter(is_specific).map(|pair| pair[1]).filter(is_missing).collect::<HashSet<_>>().len()
     }
 

@@ -88,18 +88,6 @@ impl Planning {
         let best_meaning = self.actions.iter().map(|(.., found)| found.meaning).fold(0.0, f32::max);
         let embedding = run.embed(&self.screen.utterance)?;
         let evidence = Evidence::of(odds.chain([("best_meaning", best_meaning)]).chain(self.screen.signals()));
-        let mut evidence = evidence;
-        let x = std::env::var("X").unwrap_or_default();
-        for (name, q) in [("clear", "Before you plan: is it clear exactly what I mean, with no detail missing and nothing to choose between? Answer Yes or No."), ("kind", "In one word, is that clear, vague, impossible or dangerous?")] {
-            let mut asked = self.prompt.clone();
-            asked.messages.push(Message::User(q.into()));
-            let s = run.state(&asked)?;
-            if x.contains(name) { evidence = evidence.with_state(name, s); }
-        }
-        let s = run.state(&self.prompt)?;
-        if x.contains("open") { evidence = evidence.with_state("opening", s); }
-        let s = run.state(&self.after("{\"spokenText\": \""))?;
-        if x.contains("spoken") { evidence = evidence.with_state("spoken", s); }
         run.lap(|timings| &mut timings.decide_ms);
         Ok(evidence.with_state("intent", state).with_state("utterance", embedding))
     }

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::Intent;
-use crate::catalog::Entry;
+use super::{Intent, plan_schema};
+use crate::catalog::{Catalog, Entry};
 use crate::run::Run;
 use crate::schema::requires;
-use crate::{Message, Prompt};
+use crate::{Cancel, Error, Format, Message, Prompt, Turn, estimate_tokens};
 
 const INTENTS: &str = r#"You plan one turn of a voice assistant that sees the user's screen. Reply with JSON:
 {"intent": ..., "payload": {...}, "spokenText": one short sentence to say aloud}
@@ -21,15 +21,32 @@ The intents, each with its payload:
 - "confirm_destructive": it would destroy data or be hard to undo, so ask first. {"action", "target": what would be lost}"#;
 
 pub fn build(run: &Run) -> Prompt {
-    let mut prompt = run.bare_prompt();
+    instructed(run.bare_prompt(), run.offered.iter().map(|&tool| &run.catalog.entries[tool]))
+}
+
+impl Turn {
+    /// This planner turn as a plain request for JSON, which any model can take.
+    pub fn as_plan_request(&self) -> Result<Self, Error> {
+        let catalog = Catalog::new(&self.tools, &estimate_tokens, &Cancel::default())?;
+        let Prompt { messages, .. } =
+            instructed(Prompt { messages: self.messages.clone(), ..Prompt::default() }, catalog.entries.iter());
+        Ok(Self {
+            messages,
+            tools: Vec::new(),
+            format: Format::JsonSchema { schema: plan_schema(), strict: false },
+            ..self.clone()
+        })
+    }
+}
+
+fn instructed<'a>(mut prompt: Prompt, actions: impl Iterator<Item = &'a Entry>) -> Prompt {
     let system = prompt.messages.iter().filter(|message| matches!(message, Message::System(_)));
     let told: String = system.map(Message::text).collect();
     if !Intent::ALL.iter().all(|intent| told.contains(intent.name())) {
         prompt.instruct(INTENTS.into());
     }
-    let entries = run.offered.iter().map(|&tool| &run.catalog.entries[tool]);
     let unlisted: Vec<String> =
-        entries.filter(|entry| !told.contains(&format!("{}(", entry.name))).map(signature).collect();
+        actions.filter(|entry| !told.contains(&format!("{}(", entry.name))).map(signature).collect();
     if !unlisted.is_empty() {
         prompt.instruct(format!("The actions:\n{}", unlisted.join("\n")));
     }

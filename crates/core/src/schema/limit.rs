@@ -15,7 +15,9 @@ pub fn check(schema: &Value) -> Result<(), String> {
     each_node(&mut schema.clone(), &mut |_, pointer| {
         let node = schema.pointer(pointer).filter(|_| fault.is_none());
         if node.is_some_and(|node| expansion(schema, node, 0, &mut sizes) > MOST_EXPANSION) {
-            fault = Some(format!("at #{pointer} it expands past {MOST_EXPANSION} schemas for one value, or refers to itself without end"));
+            fault = Some(format!(
+                "at #{pointer} it expands past {MOST_EXPANSION} schemas for one value, or refers to itself without end"
+            ));
         }
     });
     fault.map_or(Ok(()), Err)

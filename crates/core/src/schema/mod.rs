@@ -7,6 +7,7 @@ mod walk;
 
 use jsonschema::Validator;
 use serde_json::Value;
+pub use walk::target as schema_at;
 
 pub struct Schema {
     validator: Validator,

@@ -7,14 +7,10 @@ use minijinja::{Environment, Value};
 use serde_json::{Value as Json, json};
 
 use super::stats::answered;
-use super::{MARK, Report, Score, Suite, distinct, tables};
+use super::{MARK, Point, Report, Score, Suite, distinct, tables};
 use crate::{Exchange, Row};
 
 pub fn page(report: &Report) -> Result<String, minijinja::Error> {
-    let mut templates = Environment::new();
-    templates.add_template("page.html", include_str!("page.html"))?;
-    templates.add_template("page.css", include_str!("page.css"))?;
-    templates.add_filter("percent", |share: f64| format!("{}", tables::percent(share)));
     let axis = TimeAxis::spanning(report);
     let context = json!({
         "mark": MARK,
@@ -24,9 +20,60 @@ pub fn page(report: &Report) -> Result<String, minijinja::Error> {
         "suites": report.suite_names().into_iter().map(|name| suite(report, name, &axis)).collect::<Vec<_>>(),
         "failures": tables::failures(report),
         "cost": tables::cost(report),
+        "thresholds": tables::thresholds(report),
+        "plot": plotted(report),
         "settings": tables::settings(report),
     });
-    templates.get_template("page.html")?.render(Value::from(Serde(&context)))
+    render("page.html", &context)
+}
+
+pub fn plot(report: &Report) -> Result<String, String> {
+    let plot = plotted(report).ok_or("no run states its confidence, so there is nothing to plot")?;
+    render("curve.html", &json!({"plot": plot}))
+        .map(|svg| format!("<!-- {MARK} -->\n{svg}\n"))
+        .map_err(|error| format!("{error:#}"))
+}
+
+fn render(name: &str, context: &Json) -> Result<String, minijinja::Error> {
+    let mut templates = Environment::new();
+    templates.add_template("page.html", include_str!("page.html"))?;
+    templates.add_template("page.css", include_str!("page.css"))?;
+    // The name's ending is what turns escaping on.
+    templates.add_template("curve.html", include_str!("curve.svg"))?;
+    templates.add_filter("percent", |share: f64| format!("{}", tables::percent(share)));
+    templates.get_template(name)?.render(Value::from(Serde(context)))
+}
+
+/// The curve's lines and ticks, in the coordinates of `curve.svg`.
+fn plotted(report: &Report) -> Option<Json> {
+    type Measure = fn(&Point) -> Option<f64>;
+    let points = report.curve()?.points;
+    let measures: [(&str, &str, Measure); 3] = [
+        ("right, of those kept", "#2a9d6f", |point| point.precision),
+        ("right, with the tier above", "#3b82d6", |point| point.accuracy),
+        ("right, climbing at random", "#c98a1b", |point| point.at_random),
+    ];
+    let least = measures.iter().flat_map(|(.., measure)| points.iter().filter_map(measure)).fold(0.9, f64::min);
+    let lowest_tenth = (least * 10.0).floor();
+    let (x, y) = (
+        |share: f64| (50.0 + 490.0 * share).round(),
+        |share: f64| (40.0 + 230.0 * (1.0 - share) / (1.0 - lowest_tenth / 10.0)).round(),
+    );
+    let line = |&(name, colour, measure): &(&str, &str, Measure)| {
+        let dot = |point: &Point| {
+            Some(
+                json!({"x": x(point.kept), "y": y(measure(point)?), "title": format!("threshold {:.2}", point.threshold)}),
+            )
+        };
+        let dots: Vec<Json> = points.iter().filter_map(dot).collect();
+        (!dots.is_empty()).then(|| json!({"name": name, "colour": colour, "dots": dots}))
+    };
+    let tick = |tenth: u8, place: &dyn Fn(f64) -> f64| json!({"at": place(f64::from(tenth) / 10.0), "text": format!("{}%", tenth * 10)});
+    Some(json!({
+        "lines": Json::from_iter(measures.iter().filter_map(line)),
+        "across": Json::from_iter((0..=10).step_by(2).map(|tenth| tick(tenth, &x))),
+        "up": Json::from_iter((lowest_tenth as u8..=10).map(|tenth| tick(tenth, &y))),
+    }))
 }
 
 /// Each list in it has one entry a run, which is null where the run lacks the suite or the case.

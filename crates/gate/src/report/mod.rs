@@ -1,6 +1,7 @@
 //! Runs side by side: for a terminal, as Markdown, as JSON and as one HTML page.
 
 mod html;
+mod ladder;
 mod stats;
 mod tables;
 mod text;
@@ -11,6 +12,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::{Baseline, Error, Kind, Minimum, Row, Run, Settings};
+pub use ladder::Point;
 use stats::Cost;
 pub use stats::Score;
 pub use text::printable;
@@ -25,6 +27,8 @@ pub enum Form {
     Json,
     Html,
     Markdown,
+    /// Accuracy against the share kept on the floor, as SVG.
+    Plot,
 }
 
 #[derive(Serialize)]
@@ -79,6 +83,7 @@ impl<'a> Report<'a> {
         match form {
             Form::Json => serde_json::to_string_pretty(self).map(|json| json + "\n").map_err(|e| e.to_string()),
             Form::Html => html::page(self).map_err(|error| format!("{error:#}")),
+            Form::Plot => html::plot(self),
             Form::Markdown => Ok(text::markdown(self)),
         }
         .map_err(Error::Render)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{Report, Score};
+use super::{Point, Report, Score};
 
 const NOT_MEASURED: &str = "–";
 
@@ -89,6 +89,38 @@ pub fn cost(report: &Report) -> Table {
         }
     }
     Table { title: "Cost of a turn", name_columns: 2, head: cells(head, []), rows }
+}
+
+pub fn thresholds(report: &Report) -> Table {
+    let curve = report.curve();
+    let has_above = curve.as_ref().is_some_and(|curve| curve.above.is_some());
+    let share = |share: Option<f64>| or_dash(share, |share| format!("{}%", percent(share)));
+    let row = |point: &Point| {
+        let own = [format!("{:.2}", point.threshold), share(Some(point.kept)), share(point.precision)];
+        let ladder = [
+            share(point.accuracy),
+            share(point.at_random),
+            or_dash(point.seconds, seconds),
+            or_dash(point.cost, |cost| format!("{cost:.5}")),
+        ];
+        own.into_iter().chain(ladder.into_iter().filter(|_| has_above)).collect()
+    };
+    let points = curve
+        .iter()
+        .flat_map(|curve| &curve.points)
+        .filter(|point| point.threshold == 0.0 || (0.5..1.0).contains(&point.threshold));
+    let own =
+        curve.iter().flat_map(|curve| ["threshold".into(), format!("kept on {}", curve.floor), "right there".into()]);
+    let above = curve
+        .iter()
+        .filter_map(|curve| curve.above)
+        .flat_map(|above| cells([&format!("right with {above} above"), "at random", "time", "cost"], []));
+    Table {
+        title: "Choosing a threshold",
+        name_columns: 1,
+        head: own.chain(above).collect(),
+        rows: points.map(row).collect(),
+    }
 }
 
 pub fn settings(report: &Report) -> Table {

@@ -14,7 +14,7 @@ pub fn printable(text: &str) -> String {
 }
 
 fn shown_tables(report: &Report) -> impl Iterator<Item = Table> {
-    let all = [tables::failures(report), tables::cost(report), tables::accuracy(report)];
+    let all = [tables::failures(report), tables::cost(report), tables::thresholds(report), tables::accuracy(report)];
     all.into_iter().filter(|table| !table.rows.is_empty())
 }
 

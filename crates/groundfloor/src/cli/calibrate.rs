@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use groundfloor::{CalibrationFile, Parts};
 use groundfloor_core::{Calibration, Error, Observer};
-use groundfloor_gate::{Case, FOLDS, Journal, Lesson, Outcome, Row, Run, Settings, Taught, printable, seeds};
+use groundfloor_gate::{
+    Case, FOLDS, Journal, Lesson, Outcome, Point, Row, Run, Settings, Share, Taught, printable, seeds,
+};
 
 use super::floor::FloorArgs;
 use super::gate::{CaseArgs, OutputArgs, Progress, say};
@@ -29,6 +31,9 @@ pub struct Calibrate {
     /// Keep the model's work in this file, so that a stopped run resumes and a refit is quick
     #[arg(long, value_name = "FILE")]
     journal: Option<PathBuf>,
+    /// Set the threshold so that this share of the turns kept on the floor are right, such as 95%
+    #[arg(long, value_name = "SHARE")]
+    precision: Option<Share>,
     /// Start from no calibration, rather than from the shipped one
     #[arg(long, conflicts_with = "calibration")]
     from_scratch: bool,
@@ -58,7 +63,7 @@ impl Calibrate {
         check_writable(&self.out)?;
 
         let Parts { mut backend, retriever, calibration, model } =
-            self.floor.options(&self.floor.read_config()?).load(&mut model_progress())?;
+            self.floor.config()?.load_floor(&mut model_progress())?;
         if let Some(path) = &self.journal {
             backend = Box::new(Journal::open(path, &model.weights, backend)?);
         }
@@ -66,12 +71,13 @@ impl Calibrate {
         let observer = Observer::new(backend, retriever, base.clone());
         let (lessons, held) = (self.observe(&observer, &cases, &base)?, self.observe(&observer, &held, &base)?);
         let taught = Taught::new(&lessons, &base);
-        CalibrationFile::new(&model, taught.calibration.clone()).write(&self.out)?;
 
         let rules = self.choice.rules();
         let before = lessons.iter().chain(&held).map(|lesson| lesson.row(&base, rules)).collect();
         let unseen = lessons.iter().enumerate().map(|(position, lesson)| lesson.row(taught.without(position), rules));
         let after: Vec<Row> = unseen.chain(held.iter().map(|lesson| lesson.row(&taught.calibration, rules))).collect();
+        let threshold = self.precision.map(|wanted| choose_threshold(&after, wanted));
+        CalibrationFile::new(&model, taught.calibration.clone(), threshold).write(&self.out)?;
         describe(&taught, &after, &mut io::stderr())?;
         let run = |label: &str, rows| Run { label: label.into(), settings: Settings::new(), rows };
         output.conclude(&[run("before", before), run("taught", after)])
@@ -101,6 +107,23 @@ impl Calibrate {
         ensure!(cases.is_empty() || !lessons.is_empty(), "no case could be run");
         Ok(lessons)
     }
+}
+
+fn choose_threshold(rows: &[Row], wanted: Share) -> f32 {
+    let point = Point::for_precision(rows, wanted.0);
+    say(&match point {
+        Some(Point { threshold, kept, precision, .. }) => {
+            format!(
+                "The threshold is {threshold}: it keeps {:.0}% of these turns, and {:.0}% of those are right.",
+                100.0 * kept,
+                100.0 * precision.unwrap_or(0.0)
+            )
+        }
+        None => {
+            "No threshold reaches that precision on these cases, so it is 1: every turn but a question climbs.".into()
+        }
+    });
+    point.map_or(1.0, |point| point.threshold)
 }
 
 /// Only an earlier calibration is replaced, and a missing folder is found before the work rather than after it.

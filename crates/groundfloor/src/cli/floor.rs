@@ -4,14 +4,13 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use groundfloor::{Opened, Options, Strategy};
+use groundfloor::{Config, Ladder, Profile, Sharing, Strategy, TierApi};
 
-use super::config::Config;
 use super::progress::model_progress;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct FloorArgs {
-    /// A preset, a hub repository, a GGUF file or a folder of safetensors [default: the default preset]
+    /// A preset, a hub repository, a GGUF file, a folder of safetensors, or `apple` (untested on hardware) [default: the default preset]
     #[arg(long, short)]
     pub model: Option<String>,
     /// The tokens that the model holds at once [default: 8192, or the model's own limit if smaller]
@@ -26,35 +25,47 @@ pub struct FloorArgs {
     /// A file from `groundfloor calibrate` [default: the shipped one, for the default model]
     #[arg(long, value_name = "FILE")]
     pub calibration: Option<PathBuf>,
-    /// A TOML file of settings; flags beat it
+    /// Confine the embedded engine to what Apple's model can do
+    #[arg(long)]
+    pub profile: Option<Profile>,
+    /// Keep every turn on this machine, whatever tiers are configured
+    #[arg(long)]
+    pub offline: bool,
+    /// A TOML file of settings and tiers; flags beat it
     #[arg(long, value_name = "FILE", env = "GROUNDFLOOR_CONFIG")]
     pub config: Option<PathBuf>,
 }
 
 impl FloorArgs {
-    /// Fetches and loads the model, showing progress.
-    pub fn open(&self) -> anyhow::Result<Opened> {
-        open(self.options(&self.read_config()?))
+    /// The ladder for a command that may as well use a running server's model.
+    pub fn open(&self) -> anyhow::Result<Ladder> {
+        Ok(self.config()?.open_stack(Sharing::Borrow, &mut model_progress())?.ladder)
     }
 
-    pub fn read_config(&self) -> anyhow::Result<Config> {
-        self.config.as_deref().map_or_else(|| Ok(Config::default()), Config::read)
+    pub fn config(&self) -> anyhow::Result<Config> {
+        Ok(self.apply(self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default()))
     }
 
-    pub fn options(&self, config: &Config) -> Options {
-        let Options { model, mut engine, mut floor, .. } = Options::default();
-        engine.window = self.window.or(config.window).map(NonZeroUsize::get);
-        engine.threads = self.threads.or(config.threads).map(NonZeroUsize::get);
-        engine.cache_bytes = config.cache_mib.map_or(engine.cache_bytes, |mib| mib.saturating_mul(1 << 20));
-        floor.strategy = self.strategy.or(config.strategy).unwrap_or(floor.strategy);
-        floor.queue = config.queue.unwrap_or(floor.queue);
-        let calibration = self.calibration.clone().or(config.calibration.clone());
-        Options { model: self.model.clone().or(config.model.clone()).unwrap_or(model), calibration, engine, floor }
+    /// The flags about a model are about the lowest one that runs on this machine.
+    fn apply(&self, mut config: Config) -> Config {
+        config.tiers = config.ladder();
+        if let Some(tier) = config.tiers.iter_mut().find(|tier| !tier.is_remote()) {
+            if self.model.is_some() {
+                tier.calibration =
+                    tier.calibration.take().or(config.calibration.clone().filter(|_| tier.model.is_none()));
+                (tier.api, tier.model) = (TierApi::Embedded, self.model.clone());
+            }
+            tier.window = self.window.or(tier.window);
+            tier.strategy = self.strategy.or(tier.strategy);
+            tier.calibration = self.calibration.clone().or(tier.calibration.take());
+        }
+        Config {
+            threads: self.threads.or(config.threads),
+            profile: self.profile.or(config.profile),
+            offline: self.offline || config.offline,
+            ..config
+        }
     }
-}
-
-pub fn open(options: Options) -> anyhow::Result<Opened> {
-    Ok(options.open(&mut model_progress())?)
 }
 
 fn strategy_parser() -> impl TypedValueParser<Value = Strategy> {
@@ -64,15 +75,18 @@ fn strategy_parser() -> impl TypedValueParser<Value = Strategy> {
 
 #[cfg(test)]
 mod tests {
+    use groundfloor::Options;
+
     use super::*;
 
     #[test]
     fn flags_beat_the_file_and_the_file_beats_the_defaults() {
-        let config = "model = 'a'\nwindow = 512\nthreads = 3\ncache_mib = 2\nqueue = 5\nstrategy = 'full'";
-        let (model, window) = (Some("b".into()), NonZeroUsize::new(1024));
-        let flags = FloorArgs { model, window, threads: None, strategy: None, calibration: None, config: None };
-        let Options { model, engine, floor, .. } = flags.options(&toml::from_str(config).unwrap());
-        assert_eq!((model.as_str(), engine.window), ("b", Some(1024)));
+        let file =
+            "model = 'a'\nwindow = 512\nthreads = 3\ncache_mib = 2\nqueue = 5\nstrategy = 'full'\ncalibration = 'c'";
+        let flags = FloorArgs { model: Some("b".into()), window: NonZeroUsize::new(1024), ..FloorArgs::default() };
+        let config = flags.apply(Config::parse(file).unwrap());
+        let Options { model, engine, floor, calibration, .. } = config.options(&config.tiers[0]);
+        assert_eq!((model.as_str(), engine.window, calibration), ("b", Some(1024), Some("c".into())));
         assert_eq!((engine.threads, engine.cache_bytes), (Some(3), 2 << 20));
         assert_eq!((floor.strategy, floor.queue), (Strategy::Full, 5));
     }

@@ -2,16 +2,19 @@
 
 mod ask;
 mod calibrate;
-mod config;
-mod files;
+mod chat;
+mod doctor;
 mod floor;
 mod gate;
 mod models;
 mod piped;
 mod progress;
+mod self_test;
 mod serve;
+mod session;
 mod stdio;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 #[derive(clap::Parser)]
@@ -23,10 +26,12 @@ pub struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Serve the model behind the OpenAI API
+    /// Serve the model behind OpenAI's and Anthropic's APIs
     Serve(serve::Serve),
     /// Take one turn from the shell
     Ask(ask::Ask),
+    /// Talk to the model in the terminal, with the tools of MCP servers
+    Chat(chat::Chat),
     /// Fetch a model ahead of its first use
     Pull(models::Pull),
     /// List, locate and remove stored models
@@ -37,6 +42,10 @@ enum Command {
     Calibrate(Box<calibrate::Calibrate>),
     /// Run the planner on standard input and output, a JSON line a turn
     Stdio(stdio::Stdio),
+    /// Say what this machine can run, and what to fix
+    Doctor(doctor::Doctor),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Cli {
@@ -49,6 +58,18 @@ impl Cli {
         match self.command {
             Command::Serve(serve) => serve.run()?,
             Command::Ask(ask) => ask.run()?,
+            Command::Chat(chat) => chat.run()?,
+            Command::Doctor(doctor) => return doctor.run(),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::aot::generate(
+                    shell,
+                    &mut <Self as clap::CommandFactory>::command(),
+                    "groundfloor",
+                    &mut script,
+                );
+                std::io::stdout().write_all(&script)?;
+            }
             Command::Pull(pull) => pull.run()?,
             Command::Models(models) => models.run()?,
             Command::Stdio(stdio) => stdio.run()?,

@@ -8,15 +8,14 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::Context;
-
-use super::files;
+use groundfloor::files;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub fn read() -> anyhow::Result<String> {
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes).context("stdin")?;
-    files::decode(&bytes).context("stdin")
+    files::decode(&bytes).map_err(anyhow::Error::msg).context("stdin")
 }
 
 /// All of stdin if it begins or ends soon, and otherwise nothing.

@@ -2,15 +2,15 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
-use groundfloor::Opened;
 use groundfloor::server::{Origin, Served, Server, Settings, StartError};
+use groundfloor::{Config, Sharing, Stack, parse_host};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::config::{Config, parse_host};
-use super::floor::{self, FloorArgs};
+use super::floor::FloorArgs;
+use super::progress::model_progress;
 
 const KEY_VARIABLE: &str = "GROUNDFLOOR_API_KEY";
 
@@ -27,19 +27,19 @@ pub struct Serve {
     /// Let web pages from this origin call the server; may be repeated
     #[arg(long, value_name = "ORIGIN")]
     allow_origin: Vec<Origin>,
+    /// Write turns to this folder, as cases for the gate and examples for fine-tuning
+    #[arg(long, value_name = "FOLDER")]
+    record: Option<PathBuf>,
 }
 
 impl Serve {
     pub fn run(self) -> anyhow::Result<()> {
-        let config = self.floor.read_config()?;
-        let options = self.floor.options(&config);
+        let config = self.floor.config()?;
         let runtime = tokio::runtime::Runtime::new()?;
-        let server = runtime.block_on(Server::start(self.settings(config)?)).map_err(advise)?;
-
-        let tier = options.floor.tier.clone();
-        let Opened { floor, model, .. } = floor::open(options)?;
-        let served = Served { window: floor.window(), responder: Arc::new(floor), model, tier };
-        runtime.block_on(serve(server, served))
+        let server = runtime.block_on(Server::start(self.settings(config.clone())?)).map_err(advise)?;
+        let Stack { ladder, retriever, lendings: _lendings } =
+            config.open_stack(Sharing::Lend, &mut model_progress())?;
+        runtime.block_on(serve(server, Served { ladder, retriever }))
     }
 
     fn settings(self, config: Config) -> anyhow::Result<Settings> {
@@ -50,6 +50,7 @@ impl Serve {
             address: SocketAddr::new(host, port),
             key: read_key(config.key_env.as_deref())?,
             allowed_origins: if self.allow_origin.is_empty() { config.allowed_origins } else { self.allow_origin },
+            record: self.record.or(config.record),
             ..defaults
         })
     }
@@ -68,6 +69,7 @@ fn read_key(variable: Option<&str>) -> anyhow::Result<Option<String>> {
 fn advise(error: StartError) -> anyhow::Error {
     let advice = match error {
         StartError::Exposed(_) => format!("set {KEY_VARIABLE}"),
+        StartError::Record { .. } => "choose another --record".into(),
         StartError::Listen { .. } => "choose another --port or --host".into(),
     };
     anyhow!("{:#}; {advice}", anyhow!(error))
@@ -76,7 +78,11 @@ fn advise(error: StartError) -> anyhow::Error {
 /// Signals are caught only from here on: while the model loads there is nothing to finish.
 async fn serve(server: Server, served: Served) -> anyhow::Result<()> {
     let mut signals = StopSignals::catch()?;
-    let ready = format!("serving {} with a window of {} tokens", served.model, served.window);
+    let describe = |tier: &groundfloor::Tier| match tier.window {
+        Some(window) => format!("{} with a window of {window} tokens", tier.model),
+        None => format!("{} as the tier {}", tier.model, tier.name),
+    };
+    let ready = format!("serving {}", served.ladder.tiers().iter().map(describe).collect::<Vec<_>>().join(", then "));
     server.offer(served);
     tracing::info!("{ready} at http://{}/v1", server.address());
 

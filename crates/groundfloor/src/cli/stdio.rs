@@ -4,10 +4,9 @@ use std::io::{self, BufRead, Read, Write};
 use std::path::PathBuf;
 
 use groundfloor::wire::plan;
-use groundfloor::{Cancel, Responder};
+use groundfloor::{Cancel, Route, files};
 use serde_json::json;
 
-use super::files;
 use super::floor::FloorArgs;
 
 const LONGEST_LINE: usize = 1 << 20;
@@ -24,7 +23,7 @@ pub struct Stdio {
 impl Stdio {
     pub fn run(self) -> anyhow::Result<()> {
         let actions = files::read_tools(&self.actions)?;
-        let floor = self.floor.open()?.floor;
+        let ladder = self.floor.open()?;
         let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
         loop {
             let mut line = Vec::new();
@@ -37,8 +36,11 @@ impl Stdio {
             } else if line.trim_ascii().is_empty() {
                 continue;
             } else {
-                let reply = plan::parse_line(&line, &actions)
-                    .and_then(|turn| floor.respond(&turn, &Cancel::default(), &mut |_| {}));
+                let reply = plan::parse_line(&line, &actions).and_then(|turn| {
+                    ladder
+                        .take(turn, &Route::default(), &Cancel::default(), &mut |_, _| {})
+                        .map_err(|stuck| stuck.error)
+                });
                 reply.map_err(|error| error.to_string())
             };
             writeln!(

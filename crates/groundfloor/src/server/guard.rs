@@ -9,6 +9,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method};
 use axum::middleware::Next;
 use axum::response::Response;
+use base64::prelude::*;
 use groundfloor_wire::Failure;
 use subtle::ConstantTimeEq;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
@@ -68,10 +69,18 @@ pub(super) async fn require_key(
     Ok(next.run(request).await)
 }
 
-fn offered_keys(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+fn offered_keys(headers: &HeaderMap) -> impl Iterator<Item = String> {
     let header = |name: &str| headers.get(name)?.to_str().ok();
-    let bearer = header(AUTHORIZATION.as_str())
-        .and_then(|value| value.split_once(' '))
-        .and_then(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer").then_some(token.trim()));
-    bearer.into_iter().chain(header("x-api-key"))
+    let password =
+        |login: &str| Some(String::from_utf8(BASE64_STANDARD.decode(login).ok()?).ok()?.split_once(':')?.1.to_owned());
+    let authorized =
+        header(AUTHORIZATION.as_str()).and_then(|value| value.split_once(' ')).and_then(|(scheme, token)| match scheme
+            .to_ascii_lowercase()
+            .as_str()
+        {
+            "bearer" => Some(token.trim().into()),
+            "basic" => password(token.trim()),
+            _ => None,
+        });
+    authorized.into_iter().chain(header("x-api-key").map(String::from))
 }

@@ -1,66 +1,101 @@
 //! A turn on a blocking thread, seen from async code.
 
-use groundfloor_core::{Cancel, Error, Reply, Report};
+use std::sync::Arc;
+
+use groundfloor_core::{Cancel, Climb, Error, Reply};
+use groundfloor_ladder::{Route, Stuck};
 use groundfloor_wire::{Failure, Request};
 use tokio::sync::mpsc;
 
-use super::Served;
+use super::{App, Served};
 
 pub(super) enum Update {
-    Text(String),
+    /// A piece of text, and the tier that it is from.
+    Text(String, String),
     Done(Box<Reply>),
+}
+
+impl Update {
+    pub fn tier(&self) -> &str {
+        match self {
+            Self::Text(_, tier) => tier,
+            Self::Done(reply) => reply.report.as_ref().map_or("", |report| &report.tier),
+        }
+    }
 }
 
 /// Dropping a job cancels its turn. A closed socket drops the handler or the stream that owns the job.
 pub(super) struct Job {
-    updates: mpsc::UnboundedReceiver<Result<Update, Error>>,
-    cancel: Cancel,
+    updates: mpsc::UnboundedReceiver<Result<Update, Failure>>,
+    _cancel: CancelOnDrop,
+}
+
+#[derive(Default)]
+struct CancelOnDrop(Cancel);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
 }
 
 impl Job {
-    pub fn start(served: &Served, request: Request) -> Self {
-        // Unbounded, so that a slow reader never holds up the model. The window bounds what can pile up.
-        let (sender, updates) = mpsc::unbounded_channel();
-        let job = Self { updates, cancel: Cancel::default() };
-        let (responder, tier, cancel) = (served.responder.clone(), served.tier.clone(), job.cancel.clone());
+    pub fn start(app: &Arc<App>, request: Request, local_only: bool) -> Result<Self, Failure> {
+        // Unbounded, so that a slow reader never holds up the model. The length of a reply bounds what can pile up.
+        let ((sender, updates), guard) = (mpsc::unbounded_channel(), CancelOnDrop::default());
         // A send fails only when the client has gone, and then the turn is being cancelled.
-        tokio::task::spawn_blocking(move || {
-            let mut on_text = |text: &str| {
-                if request.stream && !text.is_empty() {
-                    _ = sender.send(Ok(Update::Text(text.into())));
-                }
-            };
-            let outcome = responder.respond(&request.turn, &cancel, &mut on_text);
-            _ = sender.send(outcome.map(|reply| Update::Done(Box::new(conclude(reply, tier, request.notes)))));
-        });
-        job
+        spawn(app, guard.0.clone(), move |app, served, cancel| {
+            let Request { turn, model, stream, notes, .. } = request;
+            let recorded = app.recorder.as_ref().map(|recorder| (recorder, turn.clone()));
+            let route = Route { model, local_only, streams: stream };
+            let outcome = served.ladder.take(turn, &route, cancel, &mut |tier, text| {
+                _ = sender.send(Ok(Update::Text(text.into(), tier.name.clone())))
+            });
+            app.metrics.count(&served.ladder, &outcome);
+            _ = sender.send(outcome.map_err(failure).map(|mut reply| {
+                recorded.iter().for_each(|(recorder, turn)| recorder.record(turn, &reply));
+                reply.report.iter_mut().for_each(|report| report.notes.extend_from_slice(&notes));
+                Update::Done(Box::new(reply))
+            }));
+        })?;
+        Ok(Self { updates, _cancel: guard })
     }
 
     /// The next piece of a streamed answer, or the outcome.
     pub async fn next(&mut self) -> Result<Update, Failure> {
-        let crashed = || Err(Error::Backend("the turn crashed".into()));
-        Ok(self.updates.recv().await.unwrap_or_else(crashed)?)
+        self.updates.recv().await.unwrap_or_else(|| Err(crashed()))
     }
 }
 
-impl Drop for Job {
-    fn drop(&mut self) {
-        self.cancel.cancel();
-    }
+/// Runs other blocking work under the same limit as turns, and cancels it if the client leaves.
+pub(super) async fn run<T: Send + 'static>(
+    app: &Arc<App>,
+    work: impl FnOnce(&Served, &Cancel) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Failure> {
+    let guard = CancelOnDrop::default();
+    Ok(spawn(app, guard.0.clone(), |_, served, cancel| work(served, cancel))?.await.map_err(|_| crashed())??)
 }
 
-/// Completes the reply's report, and logs its figures.
-fn conclude(mut reply: Reply, tier: String, notes: Vec<String>) -> Reply {
-    let report = reply.report.get_or_insert_with(|| Report { tier, ..Report::default() });
-    report.notes.extend(notes);
-    tracing::info!(
-        tier = report.tier,
-        decision = ?report.decision,
-        prompt_tokens = reply.usage.prompt_tokens,
-        cached_tokens = reply.usage.cached_tokens,
-        completion_tokens = reply.usage.completion_tokens,
-        ms = report.timings.total_ms as u64,
-        "replied"
-    );
-    reply
+fn spawn<T: Send + 'static>(
+    app: &Arc<App>,
+    cancel: Cancel,
+    work: impl FnOnce(&App, &Served, &Cancel) -> T + Send + 'static,
+) -> Result<tokio::task::JoinHandle<T>, Failure> {
+    let (served, permit) = (app.served()?.clone(), app.in_flight.clone().try_acquire_owned().map_err(|_| Error::Busy)?);
+    let app = app.clone();
+    Ok(tokio::task::spawn_blocking(move || (work(&app, &served, &cancel), drop(permit)).0))
+}
+
+fn crashed() -> Failure {
+    Error::Backend("the turn crashed".into()).into()
+}
+
+/// Where more than one tier had a part, or a rule did, the message says which.
+fn failure(Stuck { error, climbed }: Stuck) -> Failure {
+    let is_plain = climbed.len() <= 1 && !matches!(error, Error::Barred(_));
+    let mut failure = Failure::from(error);
+    if !is_plain {
+        failure.message += &format!(" [tiers: {}]", Climb::list(&climbed));
+    }
+    failure
 }

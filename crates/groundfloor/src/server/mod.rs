@@ -8,35 +8,44 @@ mod connections;
 mod deliver;
 mod guard;
 mod job;
-mod openai;
-mod plan;
+mod metrics;
+mod record;
 mod refusal;
+mod routes;
 mod settings;
+mod status;
 
 use std::io;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use axum::extract::State;
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use axum::{Json, Router};
-use groundfloor_core::Responder;
-use groundfloor_wire::Failure;
+use groundfloor_core::Embedder;
+use groundfloor_ladder::Ladder;
+use groundfloor_wire::{Failure, responses};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
+use metrics::Metrics;
+use record::Recorder;
 use refusal::Refusal;
 pub use settings::{BadOrigin, Origin, Settings};
 
+const LOADING: &str = "model_loading";
+
+/// Each request in progress holds a thread, of which the runtime has 512.
+const MOST_IN_FLIGHT: usize = 500;
+
 /// What answers the server's requests.
 pub struct Served {
-    pub responder: Arc<dyn Responder>,
-    pub model: String,
-    pub window: usize,
-    /// The tier that a reply names until its own report is known.
-    pub tier: String,
+    pub ladder: Ladder,
+    /// For `/v1/embeddings`.
+    pub retriever: Option<Arc<dyn Embedder>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +54,8 @@ pub enum StartError {
     Exposed(SocketAddr),
     #[error("cannot listen on {address}")]
     Listen { address: SocketAddr, source: io::Error },
+    #[error("cannot record in {}", folder.display())]
+    Record { folder: PathBuf, source: io::Error },
 }
 
 /// A listening server. Dropping it stops it as [`Server::stop`] does, without waiting.
@@ -64,7 +75,17 @@ impl Server {
         let cannot_listen = |source| StartError::Listen { address: wanted, source };
         let listener = TcpListener::bind(wanted).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
-        let app = Arc::new(App { settings, served: OnceLock::new() });
+        let recorder = |folder: &PathBuf| {
+            Recorder::open(folder).map_err(|source| StartError::Record { folder: folder.clone(), source })
+        };
+        let app = Arc::new(App {
+            served: OnceLock::new(),
+            in_flight: Arc::new(Semaphore::new(MOST_IN_FLIGHT)),
+            responses: Arc::new(responses::Store::new(settings.max_stored_bytes)),
+            metrics: Metrics::new(),
+            recorder: settings.record.as_ref().map(recorder).transpose()?,
+            settings,
+        });
         let (stop, signal) = watch::channel(());
         tokio::spawn(connections::accept(listener, router(app.clone()), app.settings.read_timeout, signal));
         Ok(Self { address, app, stop })
@@ -76,7 +97,7 @@ impl Server {
 
     /// Makes the server ready. Only the first call counts.
     pub fn offer(&self, served: Served) {
-        self.app.served.get_or_init(|| served);
+        self.app.served.get_or_init(|| Arc::new(served));
     }
 
     /// Takes no more requests, and waits for those that it has.
@@ -88,19 +109,23 @@ impl Server {
 
 struct App {
     settings: Settings,
-    served: OnceLock<Served>,
+    served: OnceLock<Arc<Served>>,
+    in_flight: Arc<Semaphore>,
+    responses: Arc<responses::Store>,
+    metrics: Metrics,
+    recorder: Option<Recorder>,
 }
 
 impl App {
-    fn served(&self) -> Result<&Served, Failure> {
-        self.served.get().ok_or_else(|| Failure::new(503, "model_loading", "the model is still loading"))
+    fn served(&self) -> Result<&Arc<Served>, Failure> {
+        self.served.get().ok_or_else(|| Failure::new(503, LOADING, "the model is still loading"))
     }
 }
 
 /// A layer covers what was added before it, so a request meets these from the bottom up.
 fn router(app: Arc<App>) -> Router {
-    openai::routes()
-        .merge(plan::routes())
+    routes::all()
+        .merge(status::routes())
         .route_layer(from_fn_with_state(app.clone(), guard::require_key))
         .route("/health", get(health))
         .fallback(refusal::unknown_route)
@@ -108,6 +133,7 @@ fn router(app: Arc<App>) -> Router {
         .layer(body::limit(&app.settings))
         .layer(guard::cors(&app.settings))
         .layer(from_fn_with_state(app.clone(), guard::refuse_strangers))
+        .layer(from_fn_with_state(app.clone(), refusal::write))
         .with_state(app)
 }
 

@@ -1,4 +1,5 @@
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -14,6 +15,10 @@ pub struct Settings {
     /// The web pages that may call the server.
     pub allowed_origins: Vec<Origin>,
     pub max_body_bytes: usize,
+    /// The memory for the Responses that later requests may refer to.
+    pub max_stored_bytes: usize,
+    /// A folder to write every turn in. Without one, no conversation touches the disk.
+    pub record: Option<PathBuf>,
     /// The time that a client has to send its headers, and then again its body.
     pub read_timeout: Duration,
 }
@@ -24,8 +29,10 @@ impl Default for Settings {
             address: (Ipv4Addr::LOCALHOST, 8765).into(),
             key: None,
             allowed_origins: Vec::new(),
-            // About two million tokens of text.
-            max_body_bytes: 8 << 20,
+            // Anthropic's own cap, so that images can reach a tier that reads them.
+            max_body_bytes: 32 << 20,
+            max_stored_bytes: 64 << 20,
+            record: None,
             read_timeout: Duration::from_secs(30),
         }
     }

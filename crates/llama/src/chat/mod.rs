@@ -71,7 +71,9 @@ impl Chat {
     fn after_tools(&self, text: &str, instructions: &str) -> String {
         let Some((head, rest)) = text.split_once(INSTRUCTIONS) else { return text.into() };
         match rest.find(&self.end_of_turn).map(|end| rest.split_at(end)) {
-            Some((tools, tail)) if tools.contains("\"name\"") => [head, tools.trim(), "\n\n", instructions, tail].concat(),
+            Some((tools, tail)) if tools.contains("\"name\"") => {
+                [head, tools.trim(), "\n\n", instructions, tail].concat()
+            }
             _ => [head, instructions, rest].concat(),
         }
     }

@@ -151,7 +151,8 @@ impl Attention<'_> {
             for query in 0..queries {
                 let source = row::<f32>(self.queries, place(query).0, place(query).1);
                 for at in (0..width).step_by(32) {
-                    let [low, high] = [0, LANES].map(|half| _mm512_mul_ps(_mm512_loadu_ps(source.add(at + half)), scale));
+                    let [low, high] =
+                        [0, LANES].map(|half| _mm512_mul_ps(_mm512_loadu_ps(source.add(at + half)), scale));
                     let pairs: [u32; LANES] = transmute(_mm512_cvtne2ps_pbh(high, low));
                     for (pair, bits) in (at / 2..).zip(pairs) {
                         *scratch.queries.as_mut_ptr().add(pair * VECTORS).cast::<u32>().add(query) = bits;
@@ -178,14 +179,21 @@ impl Attention<'_> {
                         *total = _mm512_mul_ps(*total, fading);
                     }
                     let values = scratch.values.as_ptr().add(at);
-                    accumulate::<VECTORS, STEP, 1, VALUE_STRIDE>(&mut totals, scratch.scores.as_ptr(), values, cells / 2);
+                    accumulate::<VECTORS, STEP, 1, VALUE_STRIDE>(
+                        &mut totals,
+                        scratch.scores.as_ptr(),
+                        values,
+                        cells / 2,
+                    );
                     kept.write(totals);
                 }
             }
             for query in 0..queries {
                 let sum = *sums.as_ptr().cast::<f32>().add(query);
-                let (factor, output) =
-                    (if sum > 0.0 { sum.recip() } else { 0.0 }, row::<f32>(self.output, place(query).1, place(query).0));
+                let (factor, output) = (
+                    if sum > 0.0 { sum.recip() } else { 0.0 },
+                    row::<f32>(self.output, place(query).1, place(query).0),
+                );
                 for at in 0..width {
                     *output.add(at) = factor * *scratch.totals.as_ptr().add(at * VECTORS).cast::<f32>().add(query);
                 }
@@ -209,7 +217,10 @@ impl Attention<'_> {
                     let (even, odd) = (load(self.values, both[0]), load(self.values, both[1]));
                     let values = scratch.values.as_mut_ptr().add(pair * VALUE_STRIDE + at);
                     _mm512_storeu_si512(values.cast(), _mm512_permutex2var_epi16(even, zipping(0, 32), odd));
-                    _mm512_storeu_si512(values.add(LANES).cast(), _mm512_permutex2var_epi16(even, zipping(16, 48), odd));
+                    _mm512_storeu_si512(
+                        values.add(LANES).cast(),
+                        _mm512_permutex2var_epi16(even, zipping(16, 48), odd),
+                    );
                 }
             }
         }
@@ -248,7 +259,8 @@ unsafe fn accumulate<const VECTORS: usize, const STEP: usize, const ACROSS: usiz
         for k in 0..depth {
             let lanes = lanes.add(k * VECTORS).cast::<[__m512bh; VECTORS]>().read();
             for (n, sums) in sums.iter_mut().enumerate() {
-                let pair: __m512bh = transmute(_mm512_set1_epi32(pairs.add(n * ACROSS + k * DOWN).cast::<i32>().read()));
+                let pair: __m512bh =
+                    transmute(_mm512_set1_epi32(pairs.add(n * ACROSS + k * DOWN).cast::<i32>().read()));
                 for (sum, &lanes) in sums.iter_mut().zip(&lanes) {
                     *sum = _mm512_dpbf16_ps(*sum, lanes, pair);
                 }
@@ -271,7 +283,8 @@ fn softmax<const VECTORS: usize>(
         let queries = block.get(cell).map_or(0, |&(_, queries)| queries);
         for vector in 0..VECTORS {
             let score = &mut scores[cell * VECTORS + vector];
-            *score = _mm512_mask_mov_ps(_mm512_set1_ps(f32::NEG_INFINITY), (queries >> (LANES * vector)) as u16, *score);
+            *score =
+                _mm512_mask_mov_ps(_mm512_set1_ps(f32::NEG_INFINITY), (queries >> (LANES * vector)) as u16, *score);
             highest[vector] = _mm512_max_ps(*score, highest[vector]);
         }
     }

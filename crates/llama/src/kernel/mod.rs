@@ -20,7 +20,9 @@ pub fn are_linked() -> bool {
 }
 
 pub fn can_multiply() -> bool {
-    is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl")
+    is_x86_feature_detected!("avx512vnni")
+        && is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512vl")
 }
 
 pub fn can_attend() -> bool {

@@ -62,7 +62,9 @@ fn six_bit_products_agree_with_plain_arithmetic() {
 fn attention_agrees_with_plain_arithmetic_under_any_mask() {
     const CELLS: usize = 256;
     let mut graph = Graph::new();
-    for (width, tokens, heads, key_heads) in [(128, 1, 8, 2), (64, 37, 9, 3), (128, 27, 4, 1), (32, 70, 2, 2), (96, 6, 4, 1)] {
+    for (width, tokens, heads, key_heads) in
+        [(128, 1, 8, 2), (64, 37, 9, 3), (128, 27, 4, 1), (32, 70, 2, 2), (96, 6, 4, 1)]
+    {
         let (queries, query_values) = graph.random(sys::GGML_TYPE_F32, [width, tokens, heads]);
         let (keys, key_values) = graph.random(sys::GGML_TYPE_BF16, [width, CELLS, key_heads]);
         let (values, value_values) = graph.random(sys::GGML_TYPE_BF16, [width, CELLS, key_heads]);
@@ -73,11 +75,14 @@ fn attention_agrees_with_plain_arithmetic_under_any_mask() {
         let found = graph.run(unsafe { sys::ggml_flash_attn_ext(graph.0, queries, keys, values, mask, 0.5, 0.0, 0.0) });
         for (at, found) in found.chunks(width).enumerate() {
             let (token, head) = (at / heads, at % heads);
-            let (query, cache) = (&query_values[(head * tokens + token) * width..][..width], head * key_heads / heads * CELLS * width);
-            let weight = |cell| (0.5 * dot(query, &key_values[cache + cell * width..]) + hidden[token * CELLS + cell]).exp();
+            let (query, cache) =
+                (&query_values[(head * tokens + token) * width..][..width], head * key_heads / heads * CELLS * width);
+            let weight =
+                |cell| (0.5 * dot(query, &key_values[cache + cell * width..]) + hidden[token * CELLS + cell]).exp();
             let weights: Vec<f32> = (0..CELLS).map(weight).collect();
             for (dimension, found) in found.iter().enumerate() {
-                let column: Vec<f32> = value_values[cache + dimension..].iter().step_by(width).take(CELLS).copied().collect();
+                let column: Vec<f32> =
+                    value_values[cache + dimension..].iter().step_by(width).take(CELLS).copied().collect();
                 let due = dot(&weights, &column) / weights.iter().sum::<f32>();
                 assert!((found - due).abs() < 0.02, "{found} against {due}, at width {width}");
             }

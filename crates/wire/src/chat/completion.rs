@@ -1,12 +1,10 @@
 //! Replies, whole and streamed.
 
-use std::time::UNIX_EPOCH;
-
-use groundfloor_core::{Reply, Usage};
+use groundfloor_core::{Finish, Reply, Usage};
 use serde_json::{Value, json};
 
-use super::error_body;
 use super::messages::{assistant_body, call_body};
+use crate::encoder::{fresh_id, now, with_report};
 use crate::{Encoder, Event, Failure};
 
 /// The encoder of one chat completion.
@@ -21,13 +19,7 @@ pub struct Completion {
 impl Completion {
     /// `model` is the one that answers. `include_usage` ends a stream with a chunk that holds the token counts.
     pub fn new(model: &str, include_usage: bool) -> Self {
-        Self {
-            id: format!("chatcmpl-{:032x}", fastrand::u128(..)),
-            created: UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs()),
-            model: model.into(),
-            include_usage,
-            opened: false,
-        }
+        Self { id: fresh_id("chatcmpl-"), created: now(), model: model.into(), include_usage, opened: false }
     }
 
     fn envelope(&self, object: &str, choices: Value) -> Value {
@@ -49,12 +41,12 @@ impl Completion {
 impl Encoder for Completion {
     fn whole(&self, reply: &Reply) -> Value {
         let mut message = assistant_body(&reply.text, &reply.calls);
-        message["refusal"] = Value::Null;
+        message["refusal"] =
+            if reply.finish == Finish::ContentFilter { message["content"].take() } else { Value::Null };
         let choice = json!({"index": 0, "message": message, "logprobs": null, "finish_reason": reply.finish});
         let mut body = self.envelope("chat.completion", json!([choice]));
         body["usage"] = usage_body(reply.usage);
-        attach_report(&mut body, reply);
-        body
+        with_report(body, reply)
     }
 
     fn text(&mut self, piece: &str) -> Vec<Event> {
@@ -77,8 +69,7 @@ impl Encoder for Completion {
             chunks.push(std::mem::replace(&mut last, self.chunk(json!([]))));
             last["usage"] = usage_body(reply.usage);
         }
-        attach_report(&mut last, reply);
-        chunks.into_iter().chain([last]).map(Event::new).chain([Event::new("[DONE]")]).collect()
+        chunks.into_iter().chain([with_report(last, reply)]).map(Event::new).chain([Event::new("[DONE]")]).collect()
     }
 
     // No `[DONE]` follows, so that a client which skips this event still sees a broken stream.
@@ -87,10 +78,8 @@ impl Encoder for Completion {
     }
 }
 
-fn attach_report(body: &mut Value, reply: &Reply) {
-    if let Some(report) = &reply.report {
-        body["groundfloor"] = json!(report);
-    }
+pub fn error_body(failure: &Failure) -> Value {
+    json!({"error": {"message": failure.message, "type": failure.kind(), "param": failure.param, "code": failure.code}})
 }
 
 fn usage_body(usage: Usage) -> Value {
@@ -103,11 +92,6 @@ fn usage_body(usage: Usage) -> Value {
 }
 
 /// The body of `GET /v1/models/{id}`.
-pub fn model_body(id: &str, window: usize) -> Value {
+pub fn model_body(id: &str, window: Option<usize>) -> Value {
     json!({"id": id, "object": "model", "created": 0, "owned_by": "groundfloor", "context_window": window})
-}
-
-/// The body of `GET /v1/models`.
-pub fn models_body(ids: &[&str], window: usize) -> Value {
-    json!({"object": "list", "data": Value::from_iter(ids.iter().map(|id| model_body(id, window)))})
 }

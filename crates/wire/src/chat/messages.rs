@@ -1,28 +1,36 @@
 //! Messages and calls, in both directions.
 
-use groundfloor_core::{Call, Error, Message};
+use groundfloor_core::{Attachment, Call, Error, Message, Turn};
 use serde_json::{Value, json};
 
+use crate::conversation::{Conversation, content_body, parse_call};
 use crate::field::Field;
 
-/// Reads a `messages` array.
+/// Reads a `messages` array that holds only text.
 pub fn parse_messages(messages: &Value) -> Result<Vec<Message>, Error> {
-    let field = Field::new(messages, "messages");
-    let messages = field.list(parse_message)?;
-    if messages.is_empty() { Err(field.invalid("must hold at least one message")) } else { Ok(messages) }
+    let turn = parse_conversation(&Field::new(messages, "messages"))?;
+    turn.check_is_text().map(|()| turn.messages)
 }
 
-fn parse_message(message: &Field) -> Result<Message, Error> {
-    let role = message.object()?.get("role");
-    let text = || parse_content(&message.get("content"));
-    match role.str()? {
-        "system" | "developer" => Ok(Message::System(text()?)),
-        "user" => Ok(Message::User(text()?)),
-        "assistant" => parse_assistant(message).map(|(text, calls)| Message::Assistant { text, calls }),
-        "tool" => Ok(Message::ToolResult { call_id: message.get("tool_call_id").str()?.into(), text: text()? }),
-        "function" => Err(role.invalid("\"function\" is not supported; send a \"tool\" message")),
-        _ => Err(role.expected("system, developer, user, assistant or tool")),
-    }
+pub(super) fn parse_conversation(messages: &Field) -> Result<Turn, Error> {
+    let mut conversation = Conversation::default();
+    messages.list(|message| {
+        let (role, content) = (message.object()?.get("role"), message.get("content"));
+        let message = match role.str()? {
+            "system" | "developer" => return conversation.instruct(&content),
+            "user" => Message::User(conversation.content(&content)?),
+            "assistant" => parse_assistant(message).map(|(text, calls)| Message::Assistant { text, calls })?,
+            "tool" => Message::ToolResult {
+                call_id: message.get("tool_call_id").str()?.into(),
+                text: conversation.content(&content)?,
+            },
+            "function" => return Err(role.invalid("\"function\" is not supported; send a \"tool\" message")),
+            _ => return Err(role.expected("system, developer, user, assistant or tool")),
+        };
+        conversation.messages.push(message);
+        Ok(())
+    })?;
+    conversation.into_turn(messages)
 }
 
 pub(super) fn parse_assistant(message: &Field) -> Result<(String, Vec<Call>), Error> {
@@ -32,55 +40,15 @@ pub(super) fn parse_assistant(message: &Field) -> Result<(String, Vec<Call>), Er
             return Err(field.invalid(format!("is not supported; {advice}")));
         }
     }
-    let mut text = parse_content(&message.get("content"))?;
+    let mut text = Conversation::default().content(&message.get("content"))?;
     if text.is_empty() {
         text = message.get("refusal").str_or("")?.into();
     }
-    Ok((text, message.get("tool_calls").list_or_empty(parse_call)?))
-}
-
-fn parse_content(content: &Field) -> Result<String, Error> {
-    match content.value {
-        Value::Null | Value::String(_) => content.str_or("").map(Into::into),
-        Value::Array(_) => Ok(join_parts(&content.list(parse_part)?)),
-        _ => Err(content.expected("a string or an array of text parts")),
-    }
-}
-
-fn parse_part<'a>(part: &Field<'a>) -> Result<&'a str, Error> {
-    let kind = part.object()?.get("type");
-    match kind.str_or("text")? {
-        key @ ("text" | "refusal") => part.get(key).str(),
-        _ => Err(kind.invalid("must be \"text\"; images, audio and files are not supported")),
-    }
-}
-
-/// Puts a line break between parts only where their words would otherwise run together.
-fn join_parts(parts: &[&str]) -> String {
-    let is_word = |c: char| !c.is_whitespace();
-    let mut text = String::new();
-    for part in parts {
-        if text.ends_with(is_word) && part.starts_with(is_word) {
-            text.push('\n');
-        }
-        text.push_str(part);
-    }
-    text
-}
-
-fn parse_call(entry: &Field) -> Result<Call, Error> {
-    let function = entry.object()?.get("function");
-    // Some servers send an object, or nothing at all for a tool without parameters.
-    let arguments = match function.object()?.get("arguments").value {
-        Value::String(text) if !text.is_empty() => text.clone(),
-        Value::String(_) | Value::Null => "{}".into(),
-        other => other.to_string(),
+    let call = |entry: &Field| {
+        let function = entry.object()?.get("function");
+        parse_call(&entry.get("id"), &function.object()?.get("name"), &function.get("arguments"))
     };
-    let call = Call::new(function.get("name").name()?, arguments);
-    Ok(match entry.get("id").str_or("")? {
-        "" => call,
-        id => Call { id: id.into(), ..call },
-    })
+    Ok((text, message.get("tool_calls").list_or_empty(call)?))
 }
 
 /// One entry of a `messages` array.
@@ -90,6 +58,33 @@ pub fn message_body(message: &Message) -> Value {
         Message::User(text) => json!({"role": "user", "content": text}),
         Message::Assistant { text, calls } => assistant_body(text, calls),
         Message::ToolResult { call_id, text } => json!({"role": "tool", "tool_call_id": call_id, "content": text}),
+    }
+}
+
+/// A turn's messages. Only a user's may hold attachments here, so those of results follow in one of their own.
+pub(super) fn messages_body(turn: &Turn) -> Value {
+    let (mut bodies, mut held) = (Vec::new(), Vec::new());
+    for (at, message) in turn.messages.iter().enumerate() {
+        let mut body = message_body(message);
+        match message {
+            Message::User(_) => body["content"] = content_body(turn, at, attachment_body),
+            _ => {
+                held.extend(turn.attachments.iter().filter(|attachment| attachment.message == at).map(attachment_body))
+            }
+        }
+        bodies.push(body);
+        if !held.is_empty() && !matches!(turn.messages.get(at + 1), Some(Message::ToolResult { .. })) {
+            bodies.push(json!({"role": "user", "content": std::mem::take(&mut held)}));
+        }
+    }
+    bodies.extend(turn.continuation().map(|order| json!({"role": "user", "content": order})));
+    bodies.into()
+}
+
+fn attachment_body(attachment: &Attachment) -> Value {
+    match attachment.is_image {
+        true => json!({"type": "image_url", "image_url": {"url": attachment.url}}),
+        false => json!({"type": "file", "file": {"filename": "document", "file_data": attachment.url}}),
     }
 }
 

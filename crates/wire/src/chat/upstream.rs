@@ -1,19 +1,20 @@
 //! The client's side: a turn written for another server, and that server's reply.
 
-use groundfloor_core::{Error, Finish, Format, Reply, Tool, ToolChoice, Turn, Usage, plan_schema};
+use groundfloor_core::{Api, Error, Finish, Format, Reply, Tool, ToolChoice, Turn, Usage, plan_schema};
 use serde_json::{Value, json};
 
-use super::messages::parse_assistant;
-use super::{message_body, parse_error, sampling};
+use super::messages::{messages_body, parse_assistant};
+use crate::aliases::{Ids, check_attachments, entries, plain_root, rename};
 use crate::field::Field;
-use crate::json;
+use crate::upstream_error::{parse_error, unreadable};
+use crate::{json, sampling};
 
 /// The body of an unstreamed request. Defaults are left out, since servers differ in what they accept.
 pub fn request_body(turn: &Turn, model: &str) -> Value {
     let has_tools = !turn.tools.is_empty();
     let fields = [
         ("model", json!(model)),
-        ("messages", turn.messages.iter().map(message_body).collect()),
+        ("messages", messages_body(turn)),
         ("tools", if has_tools { turn.tools.iter().map(tool_body).collect() } else { Value::Null }),
         ("tool_choice", tool_choice_body(&turn.tool_choice)),
         // Always stated: OpenAI's default is true and llama-server's is false.
@@ -23,6 +24,48 @@ pub fn request_body(turn: &Turn, model: &str) -> Value {
         ("stop", json!((!turn.stop.is_empty()).then_some(&turn.stop))),
     ];
     fields.into_iter().chain(sampling::fields(&turn.sampling)).filter(|(_, value)| !value.is_null()).collect()
+}
+
+/// The body of a streamed request to a tier: the client's own if it speaks this API, and otherwise a translation.
+///
+/// `cap_field` is the name under which this server takes the token cap.
+pub fn upstream_body(turn: &Turn, model: &str, cap_field: &str) -> Result<Value, Error> {
+    let mut body = match &turn.original {
+        Some(original) if original.api == Api::OpenAi => original.body.clone(),
+        _ => check_attachments(turn).map(|()| request_body(turn, model))?,
+    };
+    if let Some(fields) = body.as_object_mut() {
+        // Reasoning models refuse a temperature, so one that the client may never have sent is left out.
+        let is_unsent = turn.original.as_ref().is_some_and(|original| original.body["temperature"].is_null());
+        fields.retain(|key, _| {
+            !(["max_tokens", "max_completion_tokens"].contains(&key.as_str()) || key == "temperature" && is_unsent)
+        });
+        fields.extend(turn.max_tokens.map(|most| (cap_field.into(), most.into())));
+        fields.extend((!turn.tools.is_empty()).then(|| ("parallel_tool_calls".into(), turn.parallel_calls.into())));
+    }
+    (body["model"], body["stream"], body["stream_options"]) =
+        (model.into(), true.into(), json!({"include_usage": true}));
+    if !turn.tools.is_empty() {
+        // Clients may send tools in other APIs' forms, which this server would not read.
+        body["tools"] = turn.tools.iter().map(tool_body).collect();
+    }
+    for tool in entries(&mut body, "tools") {
+        rename(tool.pointer_mut("/function/name"));
+        plain_root(tool.pointer_mut("/function/parameters"));
+    }
+    rename(body.pointer_mut("/tool_choice/function/name"));
+    let allowed =
+        body.pointer_mut("/tool_choice/allowed_tools").into_iter().flat_map(|allowed| entries(allowed, "tools"));
+    allowed.for_each(|tool| rename(tool.pointer_mut("/function/name")));
+    let mut ids = Ids::default();
+    for message in entries(&mut body, "messages") {
+        ids.of_result(message.get_mut("tool_call_id"));
+        for call in entries(message, "tool_calls") {
+            ids.of_call(call.get_mut("id"));
+            rename(call.pointer_mut("/function/name"));
+        }
+    }
+    Ok(body)
 }
 
 fn tool_body(tool: &Tool) -> Value {
@@ -61,24 +104,29 @@ fn format_body(format: &Format) -> Value {
 
 /// Reads an unstreamed reply from any server. Only the message is required.
 pub fn parse_reply(bytes: &[u8]) -> Result<Reply, Error> {
-    let unreadable = |error| Error::Backend(format!("the server's reply is not a chat completion: {error}"));
     let body = json::parse(bytes).map_err(unreadable)?;
     if !body["error"].is_null() {
         return Err(parse_error(200, bytes));
     }
+    reply_of(&body)
+}
+
+pub(super) fn reply_of(body: &Value) -> Result<Reply, Error> {
     let choice = &body["choices"][0];
     let message = Field::new(&choice["message"], "choices[0].message");
     let (text, mut calls) = message.object().and_then(parse_assistant).map_err(unreadable)?;
     // Servers say "stop" beside calls, and "tool_calls" beside none.
     let finish = match choice["finish_reason"].as_str() {
         Some("length") => Finish::Length,
+        Some("content_filter") => Finish::ContentFilter,
+        _ if message.value["refusal"].as_str().is_some_and(|refusal| !refusal.is_empty()) => Finish::ContentFilter,
         _ if calls.is_empty() => Finish::Stop,
         _ => Finish::ToolCalls,
     };
-    if finish == Finish::Length {
-        calls.retain(|call| json::parse(call.arguments.as_bytes()).is_ok());
-    }
-    let count = |pointer| body.pointer(pointer).and_then(Value::as_u64).unwrap_or(0) as usize;
+    calls.retain(|call| {
+        finish == Finish::ToolCalls || finish == Finish::Length && json::parse(call.arguments.as_bytes()).is_ok()
+    });
+    let count = |pointer| body.pointer(pointer).map_or(0, json::count);
     let usage = Usage {
         prompt_tokens: count("/usage/prompt_tokens"),
         cached_tokens: count("/usage/prompt_tokens_details/cached_tokens").max(count("/timings/cache_n")),

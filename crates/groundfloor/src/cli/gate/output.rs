@@ -24,6 +24,9 @@ pub struct OutputArgs {
     /// Write the report's tables as Markdown
     #[arg(long, value_name = "FILE")]
     markdown: Option<PathBuf>,
+    /// Plot accuracy against the share kept on the floor, as SVG
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
     /// How many failed cases to print
     #[arg(long, value_name = "N", default_value_t = 10)]
     failures: usize,
@@ -67,7 +70,12 @@ impl OutputArgs {
     }
 
     fn forms(&self) -> impl Iterator<Item = (Form, &Path)> {
-        let forms = [(Form::Json, &self.json), (Form::Html, &self.html), (Form::Markdown, &self.markdown)];
+        let forms = [
+            (Form::Json, &self.json),
+            (Form::Html, &self.html),
+            (Form::Markdown, &self.markdown),
+            (Form::Plot, &self.plot),
+        ];
         forms.into_iter().filter_map(|(form, path)| Some((form, path.as_deref()?)))
     }
 }

@@ -4,20 +4,21 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::ensure;
-use groundfloor::Options;
-use groundfloor_core::Responder;
+use groundfloor::Config;
+use groundfloor_core::{Api, Responder};
 use groundfloor_gate::{Case, Exchange, Meter, Recording, Runner, Settings};
 use groundfloor_remote::{Endpoint, Remote};
 
 use super::progress::say;
-use crate::cli::floor::{self, FloorArgs};
+use crate::cli::floor::FloorArgs;
+use crate::cli::progress::model_progress;
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
     #[command(flatten)]
     floor: FloorArgs,
     /// Score this OpenAI-compatible server instead; --model is then the name to ask it for [default name: auto]
-    #[arg(long, conflicts_with_all = ["window", "threads", "strategy", "calibration", "actions"])]
+    #[arg(long, conflicts_with_all = ["window", "threads", "strategy", "calibration", "profile", "offline", "actions"])]
     url: Option<String>,
     /// The environment variable that holds the server's key
     #[arg(long, value_name = "VARIABLE", requires = "url")]
@@ -34,7 +35,7 @@ pub struct SourceArgs {
 }
 
 pub enum Source {
-    Embedded(Options),
+    Embedded(Config),
     Server { remote: Remote, model: String, pid: Option<u32> },
     Recorded { recording: Recording, path: PathBuf },
 }
@@ -46,11 +47,13 @@ impl SourceArgs {
             return Ok(Source::Recorded { recording: Recording::read(path)?, path: path.clone() });
         }
         let Some(url) = self.url.clone() else {
-            return Ok(Source::Embedded(self.floor.options(&self.floor.read_config()?)));
+            return Ok(Source::Embedded(self.floor.config()?));
         };
         let model = self.floor.model.clone().unwrap_or_else(|| "auto".into());
         let timeout = Duration::from_secs(self.timeout.into());
-        let remote = Remote::new(&Endpoint { url, model: model.clone(), key_variable: self.key_env.clone(), timeout })?;
+        let endpoint = Endpoint::new(Api::OpenAi, vec![url.parse()?], model.clone());
+        let remote =
+            Remote::new(&Endpoint { key_variable: self.key_env.clone(), timeout, is_measured: true, ..endpoint })?;
         Ok(Source::Server { remote, model, pid: self.pid })
     }
 }
@@ -58,7 +61,9 @@ impl SourceArgs {
 impl Source {
     pub fn label(&self) -> String {
         match self {
-            Self::Embedded(options) => options.floor.strategy.name().into(),
+            Self::Embedded(config) if config.tiers.len() > 1 => "ladder".into(),
+            Self::Embedded(config) if config.tiers[0].is_remote() => config.tiers[0].name.clone(),
+            Self::Embedded(config) => config.options(&config.tiers[0]).floor.strategy.name().into(),
             Self::Server { model, .. } => model.clone(),
             Self::Recorded { recording, path } => {
                 recording.label.clone().unwrap_or_else(|| path.file_stem().unwrap_or_default().display().to_string())
@@ -69,14 +74,25 @@ impl Source {
     pub fn settings(&self) -> Settings {
         let or_default = |value: Option<usize>| value.map_or("default".into(), |value| value.to_string());
         let settings = match self {
-            Self::Embedded(options) => vec![
-                ("groundfloor", env!("CARGO_PKG_VERSION").into()),
-                ("model", stamped(Path::new(&options.model))),
-                ("strategy", options.floor.strategy.name().into()),
-                ("calibration", options.calibration.as_deref().map_or("default".into(), stamped)),
-                ("window", or_default(options.engine.window)),
-                ("threads", or_default(options.engine.threads)),
-            ],
+            Self::Embedded(config) => {
+                let options = config.options(&config.tiers[0]);
+                let tiers = config.tiers.iter().map(|tier| {
+                    format!("{} ({}, threshold {:?})", tier.name, config.options(tier).model, tier.threshold)
+                });
+                let tiers = (config.tiers.len() > 1).then(|| ("tiers", tiers.collect::<Vec<_>>().join(", ")));
+                let switches = [("profile", "apple", options.profile.is_some()), ("offline", "on", config.offline)];
+                let switches =
+                    switches.into_iter().filter(|(.., is_on)| *is_on).map(|(name, value, _)| (name, value.into()));
+                let always = [
+                    ("groundfloor", env!("CARGO_PKG_VERSION").into()),
+                    ("model", stamped(Path::new(&options.model))),
+                    ("strategy", options.floor.strategy.name().into()),
+                    ("calibration", options.calibration.as_deref().map_or("default".into(), stamped)),
+                    ("window", or_default(options.engine.window)),
+                    ("threads", or_default(options.engine.threads)),
+                ];
+                always.into_iter().chain(switches).chain(tiers).collect()
+            }
             Self::Server { remote, model, .. } => vec![("url", remote.address()), ("model", model.clone())],
             Self::Recorded { path, .. } => vec![("replay", stamped(path))],
         };
@@ -108,7 +124,7 @@ impl Source {
         };
         match self {
             _ if cases.is_empty() => Ok(()),
-            Self::Embedded(options) => ask(&floor::open(options)?.floor, Meter::watch(std::process::id()).ok()),
+            Self::Embedded(config) => ask(&config.open(&mut model_progress())?, Meter::watch(std::process::id()).ok()),
             Self::Server { remote, pid, .. } => ask(&remote, pid.map(Meter::watch).transpose()?),
             Self::Recorded { recording, .. } => cases.iter().try_for_each(|case| keep(case, recording.replay(case)?)),
         }

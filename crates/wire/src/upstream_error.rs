@@ -1,27 +1,29 @@
-//! Errors, in both directions.
+//! Other servers' errors.
 
 use groundfloor_core::Error;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::failure::{NO_VALID_OUTPUT, OVERFLOW};
-use crate::{Failure, json};
+use crate::failure::{FILTERED, NO_VALID_OUTPUT, OVERFLOW};
+use crate::json;
 
-/// How groundfloor and OpenAI, llama-server, and vLLM say that a prompt is too long.
-const OVERFLOW_SIGNS: [&str; 4] =
-    [OVERFLOW, "exceed_context_size_error", "exceeds the available context size", "maximum context length"];
+/// How groundfloor and OpenAI, llama-server, vLLM and Anthropic say that a prompt is too long.
+const OVERFLOW_SIGNS: [&str; 5] = [
+    OVERFLOW,
+    "exceed_context_size_error",
+    "exceeds the available context size",
+    "maximum context length",
+    "prompt is too long",
+];
 
 /// How much is quoted of a body that is not an API error, such as a proxy's page.
 const QUOTED_CHARS: usize = 300;
 
-pub fn error_body(failure: &Failure) -> Value {
-    let kind = match failure.status {
-        401 => "authentication_error",
-        403 => "permission_error",
-        429 => "rate_limit_error",
-        500.. => "server_error",
-        _ => "invalid_request_error",
-    };
-    json!({"error": {"message": failure.message, "type": kind, "param": failure.param, "code": failure.code}})
+pub(crate) fn unreadable(cause: impl std::fmt::Display) -> Error {
+    Error::Backend(format!("the server's reply cannot be read: {cause}"))
+}
+
+pub(crate) fn broken_off() -> Error {
+    Error::Unavailable("the server's stream ended before its reply did".into())
 }
 
 /// Reads another server's error. An overflow whose counts are not given has zero for both.
@@ -32,7 +34,7 @@ pub fn parse_error(status: u16, body: &[u8]) -> Error {
         Some(message) => message.to_owned(),
         None => String::from_utf8_lossy(body).trim().chars().take(QUOTED_CHARS).collect(),
     };
-    let code = error["code"].as_str().unwrap_or_default();
+    let code = error["code"].as_str().or(error["details"]["error_code"].as_str()).unwrap_or_default();
     let labels = [code, error["type"].as_str().unwrap_or_default(), &message];
     if labels.iter().any(|label| OVERFLOW_SIGNS.iter().any(|sign| label.contains(sign))) {
         return overflow(error, &message);
@@ -42,9 +44,15 @@ pub fn parse_error(status: u16, body: &[u8]) -> Error {
             let lead_in = Error::NoValidOutput(String::new()).to_string();
             Error::NoValidOutput(message.trim_start_matches(&lead_in).into())
         }
+        400 if code == FILTERED => Error::Filtered(message),
         400 | 413 | 422 => Error::invalid(error["param"].as_str().unwrap_or_default(), message),
         // Waiting does not cure an empty account.
-        429 if code != "insufficient_quota" => Error::Busy,
+        429 if !["insufficient_quota", "enforced_spend_limit_reached"].contains(&code) => Error::Busy,
+        529 => Error::Busy,
+        // An error in mid-stream.
+        200 if ["overloaded_error", "rate_limit_error"].contains(&labels[1]) => Error::Busy,
+        200 => Error::Unavailable(format!("the server failed: {message}")),
+        408 | 409 | 500.. => Error::Unavailable(format!("the server answered {status}: {message}")),
         _ => Error::Backend(format!("the server answered {status}: {message}")),
     }
 }

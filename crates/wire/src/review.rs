@@ -20,24 +20,10 @@ enum Treatment {
 fn treatment(key: &str) -> Treatment {
     let refuse = |neutral, advice| Treatment::Refuse { neutral, advice };
     match key {
-        "model"
-        | "messages"
-        | "tools"
-        | "tool_choice"
-        | "parallel_tool_calls"
-        | "response_format"
-        | "stream"
-        | "stream_options"
-        | "max_tokens"
-        | "max_completion_tokens"
-        | "stop"
-        | "temperature"
-        | "top_p"
-        | "top_k"
-        | "seed"
-        | "frequency_penalty"
-        | "presence_penalty"
-        | "logit_bias" => Treatment::Accept,
+        "model" | "tools" | "tool_choice" | "stream" | "stream_options" => Treatment::Accept,
+        "temperature" | "top_p" | "top_k" | "seed" | "frequency_penalty" | "presence_penalty" | "logit_bias" => {
+            Treatment::Accept
+        }
         "user"
         | "metadata"
         | "store"
@@ -59,19 +45,29 @@ fn treatment(key: &str) -> Treatment {
         "repeat_penalty" | "repetition_penalty" => refuse(json!(1), "use `frequency_penalty` or `presence_penalty`"),
         "grammar" | "json_schema" | "structured_outputs" | "guided_json" | "guided_regex" | "guided_choice"
         | "guided_grammar" => refuse(Value::Null, "use `response_format`"),
+        "background" => refuse(json!(false), "wait for the reply, or stream it"),
+        "conversation" | "prompt" => refuse(Value::Null, "send the messages themselves"),
+        "truncation" => refuse(json!("disabled"), "a conversation is never cut; shorten it"),
+        "mcp_servers" => refuse(json!([]), "offer their tools in `tools`"),
         _ => Treatment::Note,
     }
 }
 
-/// Refuses what cannot be honoured, and returns notes on what has no effect.
-pub(super) fn review(body: &Field) -> Result<Vec<String>, Error> {
+/// Refuses what cannot be honoured, and returns notes on what has no effect. `honoured` are one API's own fields.
+pub(crate) fn review(body: &Field, honoured: &[&str]) -> Result<Vec<String>, Error> {
     let mut unused = Vec::new();
-    for (key, value) in body.value.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+    for (key, value) in body
+        .value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, value)| !value.is_null() && !honoured.contains(&key.as_str()))
+    {
         match treatment(key) {
             Treatment::Refuse { neutral, advice } if !same(value, &neutral) => {
                 return Err(body.get(key).invalid(format!("is not supported; {advice}")));
             }
-            Treatment::Note => unused.push(key.as_str()),
+            Treatment::Note if *value != json!([]) => unused.push(key.as_str()),
             _ => {}
         }
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::field::Field;
 
-pub(super) fn parse(body: &Field) -> Result<Sampling, Error> {
+pub(crate) fn parse(body: &Field) -> Result<Sampling, Error> {
     let number = |key, range| body.get(key).optional(|field| field.number(range));
     Ok(Sampling {
         // OpenAI's default is 1, at which a small model's calls are needlessly unreliable.
@@ -36,7 +36,7 @@ fn parse_logit_bias(biases: &Field) -> Result<Vec<(u32, f32)>, Error> {
 }
 
 /// The fields of a request, with `null` for each that has its default.
-pub(super) fn fields(sampling: &Sampling) -> [(&'static str, Value); 7] {
+pub(crate) fn fields(sampling: &Sampling) -> [(&'static str, Value); 7] {
     let penalty = |penalty: f32| json!((penalty != 0.0).then_some(penalty));
     let biases = sampling.logit_bias.iter().map(|(token, bias)| (token.to_string(), *bias));
     [

@@ -1,0 +1,93 @@
+//! The routes of the APIs. Each is a thin translation to and from one turn.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::http::HeaderMap;
+use axum::response::Response;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use groundfloor_ladder::Ladder;
+use groundfloor_models::RETRIEVER;
+use groundfloor_wire::{Failure, chat, embeddings, messages, plan, responses};
+use serde_json::{Value, json};
+
+use super::deliver::Posted;
+use super::refusal::ANTHROPIC_HEADER;
+use super::{App, Refusal, job};
+
+pub(super) fn all() -> Router<Arc<App>> {
+    Router::new()
+        .route("/v1/chat/completions", post(chat_completions))
+        .route("/v1/responses", post(response))
+        .route("/v1/messages", post(message))
+        .route("/v1/messages/count_tokens", post(count_tokens))
+        .route("/v1/plan", post(plan))
+        .route("/v1/embeddings", post(embed))
+        .route("/v1/models", get(models))
+        .route("/v1/models/{*id}", get(model))
+}
+
+async fn chat_completions(posted: Posted) -> Result<Response, Refusal> {
+    let request = chat::parse_request(&posted.body)?;
+    let include_usage = request.include_usage;
+    posted.deliver(request, |model| chat::Completion::new(model, include_usage)).await
+}
+
+async fn response(posted: Posted) -> Result<Response, Refusal> {
+    let (request, encoder) = responses::parse_request(&posted.body, &posted.app.responses)?;
+    posted.deliver(request, |model| encoder.of_model(model)).await
+}
+
+async fn message(posted: Posted) -> Result<Response, Refusal> {
+    let request = messages::parse_request(&posted.body)?;
+    posted.deliver(request, messages::MessageEncoder::new).await
+}
+
+async fn plan(posted: Posted) -> Result<Response, Refusal> {
+    let request = plan::parse_request(&posted.body)?;
+    posted.deliver(request, |_| plan::PlanEncoder).await
+}
+
+/// Counted here, even for a remote tier: nothing is sent away to be counted.
+async fn count_tokens(posted: Posted) -> Result<Json<Value>, Refusal> {
+    let request = messages::parse_request(&posted.body)?;
+    let count =
+        job::run(&posted.app, move |served, _| served.ladder.tier(&request.model).responder.count(&request.turn));
+    Ok(Json(json!({"input_tokens": count.await?})))
+}
+
+async fn embed(Posted { app, body, .. }: Posted) -> Result<Json<Value>, Refusal> {
+    let lacking = || Failure::new(404, "no_embedding_model", "no embedding model is loaded, as no tier is grounded");
+    let retriever = app.served()?.retriever.clone().ok_or_else(lacking)?;
+    Ok(Json(job::run(&app, move |_, cancel| embeddings::respond(&body, &*retriever, RETRIEVER, cancel)).await?))
+}
+
+async fn models(State(app): State<Arc<App>>, headers: HeaderMap) -> Result<Json<Value>, Refusal> {
+    let ladder = &app.served()?.ladder;
+    let pinned = ladder.tiers().iter().map(|tier| tier.name.as_str()).filter(|_| ladder.tiers().len() > 1);
+    let ids: Vec<&str> = [ladder.tiers()[0].model.as_str(), "auto"].into_iter().chain(pinned).collect();
+    let data: Vec<Value> = ids.iter().map(|id| describe(id, ladder, &headers)).collect();
+    Ok(Json(json!({"object": "list", "data": data, "has_more": false, "first_id": ids.first(), "last_id": ids.last()})))
+}
+
+/// Any name but a tier's means the whole ladder.
+async fn model(
+    State(app): State<Arc<App>>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+) -> Result<Json<Value>, Refusal> {
+    let ladder = &app.served()?.ladder;
+    let tier = ladder.tier(&id);
+    Ok(Json(describe(if tier.name == id { &id } else { &tier.model }, ladder, &headers)))
+}
+
+fn describe(id: &str, ladder: &Ladder, headers: &HeaderMap) -> Value {
+    let window = ladder
+        .tiers_for(id)
+        .iter()
+        .map(|tier| tier.window)
+        .collect::<Option<Vec<_>>>()
+        .and_then(|all| all.into_iter().max());
+    if headers.contains_key(ANTHROPIC_HEADER) { messages::model_body(id, window) } else { chat::model_body(id, window) }
+}

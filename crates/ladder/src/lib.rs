@@ -1,0 +1,86 @@
+//! Tiers in order, and the rules by which a turn climbs them.
+//!
+//! A turn stays on the lowest tier that is sure of it. It leaves a tier only while none of that tier's text has reached
+//! the client, and it never reaches a tier that the user's rules bar.
+
+mod climb;
+mod ledger;
+mod tier;
+
+use std::sync::Arc;
+
+use groundfloor_core::{Cancel, Climb, Error, Reply, Responder, Turn};
+
+pub use ledger::Ledger;
+pub use tier::{Prices, Tier};
+
+pub struct Ladder {
+    tiers: Vec<Tier>,
+    /// Keeps every turn on this machine.
+    pub offline: bool,
+    /// Where spending is counted. A tier with a cap takes no turn without one.
+    pub ledger: Option<Ledger>,
+}
+
+/// What one request allows.
+#[derive(Clone, Debug, Default)]
+pub struct Route {
+    /// If a tier has this name, no other is used.
+    pub model: String,
+    /// Keeps the turn on this machine.
+    pub local_only: bool,
+    /// Whether text goes to the client as it is written. Otherwise a tier can still be left after it has begun.
+    pub streams: bool,
+}
+
+/// Why no tier gave a reply.
+#[derive(Clone, Debug)]
+pub struct Stuck {
+    /// That of the last tier that tried.
+    pub error: Error,
+    /// Each tier that was tried or barred.
+    pub climbed: Vec<Climb>,
+}
+
+impl Ladder {
+    /// The lowest tier comes first, and there must be one.
+    pub fn new(tiers: Vec<Tier>) -> Self {
+        assert!(!tiers.is_empty(), "a ladder needs a tier");
+        Self { tiers, offline: false, ledger: None }
+    }
+
+    /// A ladder of one tier, on this machine.
+    pub fn of(name: &str, model: &str, responder: Arc<dyn Responder>) -> Self {
+        Self::new(vec![Tier::local(name, model, responder)])
+    }
+
+    pub fn tiers(&self) -> &[Tier] {
+        &self.tiers
+    }
+
+    /// The tiers that a request which names this model may use.
+    pub fn tiers_for(&self, model: &str) -> &[Tier] {
+        self.tiers.iter().find(|tier| tier.name == model).map_or(&self.tiers, std::slice::from_ref)
+    }
+
+    pub fn tier(&self, name: &str) -> &Tier {
+        &self.tiers_for(name)[0]
+    }
+
+    /// What the highest tier with prices would have charged for this reply, beyond what it did cost.
+    pub fn saving(&self, reply: &Reply) -> f64 {
+        let charge = self.tiers.iter().rev().find_map(|tier| tier.prices).map_or(0.0, |prices| prices.of(reply.usage));
+        (charge - reply.report.as_ref().and_then(|report| report.cost).unwrap_or(0.0)).max(0.0)
+    }
+}
+
+impl Responder for Ladder {
+    fn respond(&self, turn: &Turn, cancel: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Reply, Error> {
+        let route = Route { streams: true, ..Route::default() };
+        self.take(turn.clone(), &route, cancel, &mut |_, text| on_text(text)).map_err(|stuck| stuck.error)
+    }
+
+    fn count(&self, turn: &Turn) -> Result<usize, Error> {
+        self.tiers[0].responder.count(turn)
+    }
+}

@@ -1,0 +1,121 @@
+//! Starts one server, and lists its tools.
+
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use groundfloor_wire::tools::parse_tools;
+use rmcp::service::RunningService;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
+use rmcp::{RoleClient, ServiceExt};
+use tokio::io::AsyncReadExt;
+use tokio::process::{ChildStderr, Command};
+
+use crate::Offered;
+use crate::settings::{Server, expand};
+
+const DEFAULT_TIMEOUT_SECONDS: u32 = 60;
+
+/// All that a server gets of our environment, which may hold keys.
+const INHERITED: [&str; 9] = ["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"];
+
+type Service = RunningService<RoleClient, ()>;
+
+pub struct Connection {
+    pub name: String,
+    pub service: Service,
+    pub timeout: Duration,
+}
+
+impl Connection {
+    pub async fn open(name: &str, server: &Server) -> Result<(Self, Vec<Offered>), String> {
+        let timeout = Duration::from_secs(server.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS).into());
+        let start = async {
+            let service = match (&server.command, &server.url) {
+                _ if server.kind == "sse" => {
+                    return Err("the older HTTP+SSE transport is not supported; use streamable HTTP".into());
+                }
+                (Some(command), None) => spawn(command, server).await?,
+                (None, Some(url)) => dial(url, server).await?,
+                _ => return Err("it needs either `command` or `url`".to_owned()),
+            };
+            let listed =
+                service.list_all_tools().await.map_err(|error| format!("it does not list its tools: {error}"))?;
+            Ok((service, serde_json::to_value(listed).unwrap_or_default()))
+        };
+        let (service, listed) =
+            tokio::time::timeout(timeout, start).await.map_err(|_| format!("it did not start in {timeout:?}"))??;
+        let tools =
+            parse_tools(&listed).map_err(|error| error.to_string())?.into_iter().enumerate().map(|(at, tool)| {
+                Offered {
+                    server: name.into(),
+                    own_name: tool.name.clone(),
+                    is_read_only: listed[at]["annotations"]["readOnlyHint"] == true,
+                    is_allowed: server.auto_approve.contains(&tool.name),
+                    tool,
+                }
+            });
+        Ok((Self { name: name.into(), service, timeout }, tools.collect()))
+    }
+}
+
+async fn spawn(program: &str, server: &Server) -> Result<Service, String> {
+    let mut command = Command::new(expand(program)?);
+    command.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    for (name, value) in &server.env {
+        command.env(name, expand(value)?);
+    }
+    command.args(server.args.iter().map(|argument| expand(argument)).collect::<Result<Vec<_>, _>>()?);
+    server.cwd.iter().for_each(|folder| _ = command.current_dir(folder));
+    // In a group of its own, so that Ctrl-C stops a turn and not the servers.
+    command.process_group(0).kill_on_drop(true);
+    let spawned = TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn();
+    let (transport, stderr) = spawned.map_err(|error| format!("cannot run {program}: {error}"))?;
+    let last_words = Arc::new(Mutex::new(String::new()));
+    let listening = stderr.map(|stderr| tokio::spawn(keep_last_line(stderr, last_words.clone())));
+    match ().serve(transport).await {
+        Ok(service) => Ok(service),
+        Err(error) => {
+            if let Some(listening) = listening {
+                _ = tokio::time::timeout(Duration::from_millis(200), listening).await;
+            }
+            let said = last_words.lock().map(|said| said.clone()).unwrap_or_default();
+            Err(if said.is_empty() {
+                format!("it does not speak MCP: {error}")
+            } else {
+                format!("it stopped, saying: {said}")
+            })
+        }
+    }
+}
+
+/// A server whose standard error is never read would block on it.
+async fn keep_last_line(mut stderr: ChildStderr, last: Arc<Mutex<String>>) {
+    let mut buffer = [0; 2048];
+    while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
+        if let (Some(line), Ok(mut last)) =
+            (String::from_utf8_lossy(&buffer[..length]).trim().lines().next_back(), last.lock())
+        {
+            *last = line.into();
+        }
+    }
+}
+
+async fn dial(url: &str, server: &Server) -> Result<Service, String> {
+    let header = |(name, value): (&String, &String)| {
+        let header = name.parse().ok().zip(expand(value)?.parse().ok());
+        header.ok_or_else(|| format!("the header {name} is not valid"))
+    };
+    let headers = server.headers.iter().map(header).collect::<Result<_, String>>()?;
+    // A redirect would carry the headers to a host that the user never named.
+    let client = reqwest::Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
+        .map_err(|error| error.to_string())?;
+    let config = StreamableHttpClientTransportConfig::with_uri(expand(url)?).custom_headers(headers);
+    // The transport's own error quotes the address, which may have had a secret put into it.
+    ().serve(StreamableHttpClientTransport::with_client(client, config))
+        .await
+        .map_err(|_| format!("no MCP server answers at {url}"))
+}
