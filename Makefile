@@ -5,13 +5,16 @@
 SHELL := /bin/bash
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 VENV := $(TARGET)/venv
-CARGO_FLAGS := --release --locked --workspace $(if $(FEATURES),--features $(FEATURES))
+# Apple's model needs a whole Xcode with the macOS 26 SDK, and a binary that links it starts only on macOS 26.
+APPLE := $(shell xcodebuild -version >/dev/null 2>&1 && [ "$$(xcrun --sdk macosx --show-sdk-version | cut -d . -f 1)" -ge 26 ] \
+	&& [ "$$(sw_vers -productVersion | cut -d . -f 1)" -ge 26 ] && echo apple)
+CARGO_FLAGS := --release --locked --workspace $(addprefix --features groundfloor/,$(FEATURES) $(APPLE))
 
 # A Rust that scripts/setup has just installed is not on the caller's path yet.
 export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 export GROUNDFLOOR_BIN := $(TARGET)/release/groundfloor
 
-.PHONY: run build test lint bench calibration setup venv
+.PHONY: run build test lint bench calibration archive setup venv node
 .NOTPARALLEL:
 
 run: build
@@ -21,7 +24,7 @@ build: setup
 	cargo build $(CARGO_FLAGS)
 
 # `cargo test` also builds the binary that the client tests start.
-test: setup venv
+test: setup venv node
 	cargo test $(CARGO_FLAGS)
 	"$(VENV)/bin/pytest" tests/clients $(if $(wildcard bench/requirements.txt),bench)
 
@@ -37,11 +40,18 @@ bench: build
 	@scripts/setup python
 	bench/published
 
+archive: setup
+	scripts/archive
+
 calibration: build venv
 	calibration/fit "$(VENV)/bin/python" "$(TARGET)/calibration"
 
 setup:
 	@scripts/setup build
+
+node:
+	@scripts/setup node
+	@cd tests/clients/node && { [ node_modules -nt package.json ] || npm install --silent --no-package-lock --no-audit --no-fund; }
 
 venv:
 	@scripts/setup python

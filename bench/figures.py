@@ -9,20 +9,15 @@ import hashlib
 import mmap
 import os
 import signal
-import socket
-import subprocess
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import bfcl
-import client
 import multi_turn
 import peer
 import suites
 from common import TARGET, groundfloor, read_lines
+from servers import run, serving
 
 SYSTEMS = ["grounded", "full", "compact", "native", "peer"]
 PUBLISHED_SYSTEMS = "grounded,full,compact,peer"
@@ -31,7 +26,6 @@ SIZES = {"single": 60, "abstain": 40, "crowd": 40, "steps": 100, "mcp": 60, "veh
 TASKS = {"vehicle": "VehicleControlAPI", "agent": None}
 # "Unlock the doors": the task that the results page follows call by call.
 SHOWCASE = "multi_turn_base_50"
-STARTUP_SECONDS = 600
 
 
 def options() -> argparse.Namespace:
@@ -44,6 +38,7 @@ def options() -> argparse.Namespace:
     parser.add_argument("--model", help="a preset or a GGUF file (default: groundfloor's own)")
     catalogs = "a folder of MCP catalogs with their cases.jsonl, for the mcp suite (or BENCH_CATALOGS)"
     parser.add_argument("--catalogs", type=Path, default=os.environ.get("BENCH_CATALOGS") or None, help=catalogs)
+    parser.add_argument("--flag", action="append", default=[], help="for groundfloor, as in --flag=--profile=apple")
     peer.add_options(parser)
     parser.add_argument("--port", type=int, default=18765)
     parser.add_argument("--out", type=Path, default=TARGET / "bench")
@@ -60,44 +55,6 @@ def options() -> argparse.Namespace:
     if not set(args.systems) <= set(SYSTEMS):
         parser.error(f"the systems are {', '.join(SYSTEMS)}")
     return args
-
-
-@contextmanager
-def serving(command: list[str], port: int, log: Path) -> Iterator[int]:
-    """Runs a server until the block ends, and gives its process id once it answers."""
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind(("127.0.0.1", port))
-        except OSError:
-            raise SystemExit(f"port {port} is in use; pick another with --port") from None
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
-        try:
-            deadline = time.monotonic() + STARTUP_SECONDS
-            while not is_ready(f"http://127.0.0.1:{port}/health"):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    raise SystemExit(f"the server did not start; see {log}")
-                time.sleep(0.2)
-            yield server.pid
-        finally:
-            server.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                server.wait(10)
-            server.kill()
-
-
-def is_ready(url: str) -> bool:
-    with suppress(OSError), client.opener(url).open(url, timeout=5):
-        return True
-    return False
-
-
-def run(*command: object) -> str:
-    """What the command prints. If it fails, it has said why itself."""
-    result = subprocess.run([str(word) for word in command], stdout=subprocess.PIPE, text=True, check=False)
-    if result.returncode:
-        raise SystemExit(result.returncode)
-    return result.stdout
 
 
 class Bench:
@@ -120,6 +77,7 @@ class Bench:
         for system in args.systems:
             notes = {"weights": f"{gguf.name} ({digest})", "window": args.window, "threads": args.threads}
             notes |= {"split": args.split, "seed": args.seed}
+            notes |= {"flags": " ".join(args.flag)} if args.flag else {}
             if system == "peer":
                 notes |= {"llama-cpp-python": peer.VERSION, "flash attention": args.flash_attention}
             flags = ["--url", f"http://127.0.0.1:{args.port}/v1", "--label", system]
@@ -136,8 +94,8 @@ class Bench:
     def server_command(self, system: str, gguf: Path) -> list[str]:
         args = self.args
         if system == "peer":
-            return peer.command(gguf, args.port, args.window, args.threads, args.flash_attention)
-        flags = [f"--{name}={getattr(args, name)}" for name in ("port", "window", "threads")]
+            return [*peer.command(gguf, args.window, args.threads, args.flash_attention), "--port", str(args.port)]
+        flags = [f"--{name}={getattr(args, name)}" for name in ("port", "window", "threads")] + args.flag
         return [self.binary, "serve", f"--strategy={system}", *flags, *(f"--model={name}" for name in self.model)]
 
     def suite_command(self, suite: str, n: int) -> list[object]:

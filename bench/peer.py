@@ -60,11 +60,11 @@ def smollm3_template() -> Path:
     return path
 
 
-def command(gguf: Path, port: int, window: int, threads: int, flash_attention: str) -> list[str]:
+def command(gguf: Path, window: int, threads: int, flash_attention: str) -> list[str]:
     """The peer's command line, with one slot, so that a request has the whole window. Builds it if need be."""
     if not SERVER.exists():
         build()
-    flags = {"-m": gguf, "--host": "127.0.0.1", "--port": port, "--threads": threads, "--ctx-size": window}
+    flags = {"-m": gguf, "--host": "127.0.0.1", "--threads": threads, "--ctx-size": window}
     flags |= {"--parallel": 1, "--flash-attn": flash_attention, "--reasoning": "off"}
     if "smollm3" in str(gguf).lower():
         flags["--chat-template-file"] = smollm3_template()
@@ -74,7 +74,7 @@ def command(gguf: Path, port: int, window: int, threads: int, flash_attention: s
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--window", type=int, default=4096)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--flash-attention", choices=["on", "off"], default="off", help="the peer's")
+    parser.add_argument("--flash-attention", choices=["on", "off"], default="on", help="the peer's")
 
 
 def main() -> None:
@@ -83,7 +83,9 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=11500)
     add_options(parser)
     args, rest = parser.parse_known_args()
-    os.execv(SERVER, command(args.gguf, args.port, args.window, args.threads, args.flash_attention) + rest)
+    os.execv(
+        SERVER, [*command(args.gguf, args.window, args.threads, args.flash_attention), "--port", str(args.port), *rest]
+    )
 
 
 if __name__ == "__main__":

@@ -16,6 +16,10 @@ MODEL = "smollm2-135m"
 KEY = "PRIVATE-key"
 PATIENCE = 300
 
+# No client may trace or report anywhere, and no proxy may get loopback traffic.
+os.environ.update(OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
+os.environ.update(OTEL_SDK_DISABLED="true", NO_PROXY="127.0.0.1", no_proxy="127.0.0.1")
+
 
 class Server:
     window = 2048
@@ -33,6 +37,7 @@ class Server:
             assert self.process.poll() is None and time.monotonic() < deadline, self.log.read_text(errors="replace")
             time.sleep(0.05)
         # A proxy named in the environment must not get loopback traffic.
+        self.url = ready[1]
         direct = openai.DefaultHttpxClient(trust_env=False)
         return openai.OpenAI(base_url=ready[1], api_key=KEY, max_retries=0, timeout=PATIENCE, http_client=direct)
 
@@ -53,8 +58,8 @@ def command(model_file):
 def start_server(command, tmp_path_factory):
     servers = []
 
-    def start():
-        servers.append(Server(command("serve"), tmp_path_factory.mktemp("server") / "log"))
+    def start(*flags):
+        servers.append(Server(command("serve", *flags), tmp_path_factory.mktemp("server") / "log"))
         return servers[-1]
 
     yield start
@@ -71,6 +76,23 @@ def server(start_server):
 @pytest.fixture(scope="session")
 def client(server):
     return server.connect()
+
+
+@pytest.fixture(scope="session")
+def eager_server(start_server, command, tmp_path_factory):
+    """A server whose heads call once and then answer. They settle only whether; the model still writes everything."""
+    path = tmp_path_factory.mktemp("eager") / "calibration.json"
+    biases = {"call_due": 9, "fits": 9, "given": 9, "right": 9, "more_due": -9, "another": -9, "wanted": -9}
+    heads = {name: {"bias": bias, "signals": {}, "states": {}} for name, bias in biases.items()}
+    file = {"groundfloor_calibration": 1, "model": MODEL, "weights": "unknown", "heads": heads}
+    path.write_text(json.dumps(file))
+    refusal = subprocess.run(
+        command("ask", "Hi", "--calibration", path), capture_output=True, text=True, input=""
+    ).stderr
+    path.write_text(json.dumps(file | {"weights": re.findall(r"not on \S+ \((\w+)\)", refusal)[0]}))
+    server = start_server("--calibration", path)
+    server.connect()
+    return server
 
 
 @pytest.fixture(scope="session")

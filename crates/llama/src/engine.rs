@@ -56,7 +56,7 @@ impl Default for EngineOptions {
 }
 
 pub struct Engine {
-    vocab: Arc<Vocab>,
+    pub(crate) vocab: Arc<Vocab>,
     chat: Chat,
     grammars: Grammars,
     window: usize,
@@ -109,7 +109,7 @@ impl Engine {
     }
 
     /// Text that is far too long is refused without being tokenized.
-    fn render(&self, prompt: &Prompt) -> Result<String, Error> {
+    pub(crate) fn render(&self, prompt: &Prompt) -> Result<String, Error> {
         let text = self.chat.render(prompt, &|text| self.vocab.disarm(text))?;
         if text.len() > self.window * MOST_BYTES_A_TOKEN {
             return Err(Error::Overflow {

@@ -209,7 +209,7 @@ mod tests {
         let (mut slots, mut memory) = (Slots::new(4, true), Echo(vec![Vec::new(); 4], true));
         let mut take = |runs: &[Token]| (read(&mut slots, &mut memory, runs, 0), slots.release(0)).0;
         take(&[0; 10]);
-        (1..40).for_each(|other| drop(take(&[other])));
+        (1..40).for_each(|other| _ = take(&[other]));
         assert_eq!(take(&[0; 11]), 500);
     }
 }

@@ -4,7 +4,7 @@ use groundfloor_core::*;
 use groundfloor_models::{Store, TEST_MODEL};
 use serde_json::{Value, json};
 
-use crate::{Engine, EngineOptions};
+use crate::{DiskOptions, Engine, EngineOptions};
 
 fn open(cache_bytes: usize, rewind: bool) -> Engine {
     let model = Store::open().unwrap().fetch(TEST_MODEL, &mut |_| {}).unwrap();
@@ -47,9 +47,7 @@ fn markers_in_a_message_stay_text() {
 
 #[test]
 fn interleaved_conversations_reuse_only_their_own_state() {
-    let story = |animal: &str| {
-        saying(&format!("{}What animal is in the garden?", format!("There is a {animal} in the garden. ").repeat(15)))
-    };
+    let story = |animal| story(animal, 15);
     let alone = ["fox", "goat"].map(|animal| write(&open(0, true), &story(animal), Output::Text, 10).text);
     assert_ne!(alone[0], alone[1]);
     for rewind in [true, false] {
@@ -60,6 +58,81 @@ fn interleaved_conversations_reuse_only_their_own_state() {
                 assert_eq!((&text, cost.cached_tokens > 100), (due, round == 1), "{animal}, rewind {rewind}");
             }
         }
+    }
+}
+
+fn story(animal: &str, length: usize) -> Prompt {
+    saying(&format!("{}What animal is in the garden?", format!("There is a {animal} in the garden. ").repeat(length)))
+}
+
+#[test]
+fn conversations_that_share_passes_answer_as_they_would_alone_even_when_the_cells_run_out() {
+    let animals = ["fox", "goat", "rabbit", "horse"];
+    for (cache_bytes, length) in [(1 << 28, 10), (0, 50)] {
+        let shared = open(cache_bytes, true);
+        let together = std::thread::scope(|scope| {
+            let shared = &shared;
+            animals
+                .map(|animal| scope.spawn(move || write(shared, &story(animal, length), Output::Text, 8).text))
+                .map(|thread| thread.join().unwrap())
+        });
+        for (animal, text) in animals.iter().zip(together) {
+            assert!(animals.iter().all(|other| text.contains(other) == (other == animal)), "{animal}: {text}");
+            assert_eq!(text, write(&open(0, true), &story(animal, length), Output::Text, 8).text);
+        }
+    }
+}
+
+#[test]
+fn a_catalog_is_warm_after_a_restart_and_the_disk_holds_nothing_of_a_conversation() {
+    let (folder, model) =
+        (tempfile::tempdir().unwrap(), Store::open().unwrap().fetch(TEST_MODEL, &mut |_| {}).unwrap());
+    let disk = Some(DiskOptions { folder: folder.path().into(), most_bytes: 1 << 30, weights: "test".into() });
+    let options = EngineOptions { window: Some(1024), threads: Some(1), disk, ..EngineOptions::default() };
+    let parameters =
+        json!({"type": "object", "properties": {"room": {"enum": ["hall", "attic"]}}, "required": ["room"]});
+    let tool = Tool {
+        name: "light".into(),
+        description: "Lights a room. ".repeat(60),
+        parameters,
+        strict: false,
+        destructive: false,
+    };
+    let restart_and_take = |secret: &str| {
+        let floor = Floor::new(
+            Box::new(Engine::load(&model.path, &options).unwrap()),
+            None,
+            Calibration::default(),
+            FloorOptions::default(),
+        );
+        let messages = vec![Message::System(secret.into()), Message::User(format!("{secret} Light the attic."))];
+        let turn = Turn {
+            tool_choice: ToolChoice::Required,
+            parallel_calls: false,
+            ..Turn::new(messages, vec![tool.clone()])
+        };
+        let [first, _] = [(); 2].map(|()| floor.respond(&turn, &Cancel::default(), &mut |_| {}).unwrap());
+        (first.usage.cached_tokens > 200, first.calls[0].arguments.clone())
+    };
+    let files = || std::fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
+    let (was_warm, arguments) = restart_and_take("My name is Ana.");
+    assert_eq!((was_warm, restart_and_take("My name is Ana.")), (false, (true, arguments)));
+    // The same file serves someone else, so it cannot hold what either said.
+    assert_eq!((restart_and_take("Other words altogether.").0, files().len()), (true, 1));
+    std::fs::write(&files()[0], "damaged").unwrap();
+    assert_eq!([(); 2].map(|()| restart_and_take("Hello.").0), [false, true]);
+}
+
+#[test]
+fn text_is_tokenized_the_same_in_remembered_stretches_as_whole() {
+    let engine = engine();
+    let prompt = Prompt {
+        messages: vec![Message::System("Be brief. ".into()), Message::User("a\n\n b /think".into())],
+        ..Prompt::default()
+    };
+    let text = engine.render(&prompt).unwrap().replace('\u{FDD0}', "");
+    for _ in 0..2 {
+        assert_eq!(engine.vocab.tokenize_prompt(&text), engine.vocab.run_tokenizer(&text, true));
     }
 }
 

@@ -141,7 +141,7 @@ impl Vocab {
         self.run_tokenizer(text, false)
     }
 
-    fn run_tokenizer(&self, text: &str, parse_special: bool) -> Vec<Token> {
+    pub(crate) fn run_tokenizer(&self, text: &str, parse_special: bool) -> Vec<Token> {
         let tokens = self.model.vocab().tokenize(text.as_bytes(), false, parse_special);
         tokens.into_iter().map(|token| token.0 as Token).collect()
     }

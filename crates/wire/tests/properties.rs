@@ -1,7 +1,7 @@
 //! Seeded properties of the parsers.
 
-use groundfloor_core::{Call, Error, Format, Message, Sampling, Tool, ToolChoice, Turn};
-use groundfloor_wire::{chat, json as wire_json};
+use groundfloor_core::{Call, Error, Finish, Format, Message, Reply, Sampling, Tool, ToolChoice, Turn, Usage};
+use groundfloor_wire::{Decoder, Encoder, chat, json as wire_json, messages, responses};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
@@ -80,7 +80,7 @@ prop_compose! {
         stop in vec(NAME, 0..3),
     ) -> Turn {
         let parallel_calls = parallel || tools.is_empty();
-        Turn { messages, tools, tool_choice, parallel_calls, format, sampling, max_tokens, stop }
+        Turn { tool_choice, parallel_calls, format, sampling, max_tokens, stop, ..Turn::new(messages, tools) }
     }
 }
 
@@ -94,13 +94,39 @@ fn pointers(value: &Value, at: &str) -> Vec<String> {
     children.into_iter().flat_map(|(key, child)| pointers(child, &format!("{at}/{key}"))).chain([at.into()]).collect()
 }
 
+fn damaged(mut body: Value, node: Index, junk: Value) -> String {
+    let pointer = node.get(&pointers(&body, "")).clone();
+    body.pointer_mut(&pointer).into_iter().for_each(|place| *place = junk.clone());
+    body.to_string()
+}
+
+prop_compose! {
+    fn reply()(text in TEXT, calls in vec((NAME, schema()), 0..3)) -> Reply {
+        let calls: Vec<Call> = calls.into_iter().map(|(name, arguments)| Call::new(name, arguments.to_string())).collect();
+        let finish = if calls.is_empty() { Finish::Stop } else { Finish::ToolCalls };
+        Reply { text, calls, finish, usage: Usage { prompt_tokens: 9, cached_tokens: 4, completion_tokens: 2 }, report: None }
+    }
+}
+
+/// The events of a reply in each API that we also read, with a reader of them.
+fn streams(reply: &Reply) -> [(Vec<String>, Box<dyn Decoder>); 2] {
+    let events = |encoder: &mut dyn Encoder| {
+        let text: Vec<_> = reply.text.chars().flat_map(|piece| encoder.text(&piece.to_string())).collect();
+        text.into_iter().chain(encoder.finish(reply)).map(|event| event.data).collect()
+    };
+    [
+        (events(&mut chat::Completion::new("m", true)), Box::<chat::Chunks>::default()),
+        (events(&mut messages::MessageEncoder::new("m")), Box::<messages::Events>::default()),
+    ]
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn a_turn_survives_the_wire(turn in turn()) {
         let request = chat::parse_request(chat::request_body(&turn, "m").to_string().as_bytes()).unwrap();
-        prop_assert_eq!(request.turn, turn);
+        prop_assert_eq!(Turn { original: None, ..request.turn }, turn);
         prop_assert!(request.notes.is_empty());
     }
 
@@ -112,6 +138,39 @@ proptest! {
         if let Err(error) = chat::parse_request(body.to_string().as_bytes()) {
             let Error::Invalid { param, message } = error else { panic!("not the client's fault: {error}") };
             prop_assert!(message.contains(&param) && (pointer.is_empty() || !param.is_empty()), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_damaged_request_of_the_other_apis_is_read_and_translated_or_refused(turn in turn(), node in any::<Index>(), junk in value()) {
+        let items = json!([{"role": "user", "content": [{"type": "input_image", "image_url": "u"}]},
+            {"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}"}, {"type": "function_call_output", "call_id": "1", "output": "x"}]);
+        let response = json!({"input": items, "instructions": "i", "text": {"format": {"type": "json_schema", "schema": {}}}, "tools": [{"name": "f"}]});
+        let outcomes = [
+            messages::parse_request(damaged(messages::upstream_body(&turn, "m").unwrap(), node, junk.clone()).as_bytes()),
+            responses::parse_request(damaged(response, node, junk.clone()).as_bytes(), &responses::Store::new(0).into()).map(|(request, _)| request),
+            chat::parse_request(damaged(chat::request_body(&turn, "m"), node, junk).as_bytes()).map_err(Into::into),
+        ];
+        for outcome in outcomes {
+            match outcome {
+                Ok(request) => {
+                    let bodies = [messages::upstream_body(&request.turn, "m"), chat::upstream_body(&request.turn, "m", "max_tokens")];
+                    prop_assert!(bodies.iter().all(|body| matches!(body, Ok(Value::Object(_)) | Err(Error::Unreadable { .. }))), "{bodies:?}");
+                }
+                Err(failure) => prop_assert_eq!(failure.status, 400),
+            }
+        }
+    }
+
+    #[test]
+    fn a_streamed_reply_reads_back_and_a_damaged_one_is_no_panic(reply in reply(), node in any::<Index>(), junk in value()) {
+        for ((events, mut decoder), (_, mut other)) in streams(&reply).into_iter().zip(streams(&reply)) {
+            let text: String = events.iter().filter_map(|event| decoder.event(event).unwrap()).collect();
+            prop_assert_eq!((&text, &decoder.finish().unwrap()), (&reply.text, &reply));
+            for event in events {
+                _ = other.event(&damaged(event.parse().unwrap_or_default(), node, junk.clone()));
+            }
+            _ = other.finish();
         }
     }
 

@@ -97,7 +97,10 @@ fn overflows_of_other_servers_are_recognised() {
 
 #[test]
 fn other_failures_keep_their_status_and_words() {
-    assert_eq!(chat::parse_error(502, b"Bad Gateway\n"), Error::Backend("the server answered 502: Bad Gateway".into()));
+    assert_eq!(
+        chat::parse_error(502, b"Bad Gateway\n"),
+        Error::Unavailable("the server answered 502: Bad Gateway".into())
+    );
     let broke = br#"{"error": {"message": "no credit", "code": "insufficient_quota"}}"#;
     assert_eq!(chat::parse_error(429, broke), Error::Backend("the server answered 429: no credit".into()));
 }

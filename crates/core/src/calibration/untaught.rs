@@ -20,7 +20,7 @@ pub fn head(question: Question) -> Head {
                 ("failed", 1.0),
             ],
         ),
-        Question::Another => (0.0, &[("urge", 1.0), ("verdict", 0.3), ("leftover", 0.5)]),
+        Question::Another => (0.0, &[("urge", 1.0), ("leftover", 0.5)]),
         Question::Given => {
             (-0.5, &[("verdict", 0.2), ("overlap", 4.0), ("choice", 2.5), ("value_odds", 0.3), ("composed", 1.5)])
         }

@@ -48,6 +48,7 @@ struct Ranked {
 
 pub fn choose(run: &mut Run, view: &View, calls: &[Call], is_allowed: impl Fn(usize) -> bool) -> Result<Focus, Error> {
     let mut prompt = Prompt { calls: calls.to_vec(), ..view.prompt.clone() };
+    prompt.messages.extend(view.hint.clone().map(Message::System));
     let allowed: Vec<usize> = view.tools.iter().copied().filter(|&tool| is_allowed(tool)).collect();
     // The second look sees one message alone, so it misleads once that message builds on earlier calls.
     let is_first = calls.is_empty() && run.turn.messages.iter().all(|message| message.calls().is_empty());
@@ -68,6 +69,7 @@ pub fn choose(run: &mut Run, view: &View, calls: &[Call], is_allowed: impl Fn(us
     let Ranked { tool, odds, score } = ranked[0];
     if view.is_menu() {
         prompt = Prompt { calls: prompt.calls, ..show_card(run, view, tool)? };
+        prompt.messages.extend(view.hint.clone().map(Message::System));
     }
     run.lap(|timings| &mut timings.choose_ms);
     let lead = ranked.get(1).map_or(SECOND_LOOK_MARGIN, |next| (score - next.score).min(SECOND_LOOK_MARGIN));

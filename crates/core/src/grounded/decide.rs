@@ -16,7 +16,7 @@ const MAY_WANT_A_DEED: f32 = 0.2;
 /// A destructive call that is less sure than this is put to the user first. Real catalogs mark even a click so.
 const SURE_TO_DESTROY: f32 = 0.6;
 
-/// Work left half done is seldom picked up again, so a loop goes on at less than even odds.
+/// Work left half done is seldom picked up again, so a call that invents nothing is made at less than even odds.
 const WORTH_GOING_ON: f32 = 0.35;
 
 /// A call that a result seems to ask for is put to the user if it is this likely to be due, and otherwise passed over.
@@ -61,14 +61,16 @@ impl Observation {
     }
 
     /// The chance from which a drafted call is made.
-    pub(super) fn least_due(&self) -> f32 {
-        if self.after_result { WORTH_GOING_ON } else { 0.5 }
+    pub(super) fn least_due(&self, draft: &Draft) -> f32 {
+        if self.after_result && draft.evidence.signal("traced") == 1.0 { WORTH_GOING_ON } else { 0.5 }
     }
 
     pub fn decide(&self, calibration: &Calibration) -> Verdict {
         let due = self.due(calibration);
-        let least_due = |first: &Draft| if first.is_planted { SURE_DESPITE_A_RESULT } else { self.least_due() };
-        let Some(first) = self.drafts.first().filter(|first| due >= least_due(first)) else { return self.decline(calibration, due) };
+        let least_due = |first: &Draft| if first.is_planted { SURE_DESPITE_A_RESULT } else { self.least_due(first) };
+        let Some(first) = self.drafts.first().filter(|first| due >= least_due(first)) else {
+            return self.decline(calibration, due);
+        };
 
         let mut settled = vec![self.settle(first, calibration)];
         if !settled[0].missing.is_empty() && !self.must_call {

@@ -1,5 +1,7 @@
 //! Drafts one call: chooses, fills and traces it, and steers clear of calls that were already made.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::choose::{Focus, choose, show_card};
@@ -12,6 +14,9 @@ use super::progress::Progress;
 use super::trace::Source;
 use crate::run::Run;
 use crate::{Call, Error, Evidence, Message, Prompt};
+
+/// A tool that matches the request this well may be wanted as well as those that were drafted.
+pub const WORTH_ANOTHER_LOOK: f32 = 0.45;
 
 pub struct Drafter<'a> {
     view: &'a View,
@@ -31,12 +36,20 @@ impl<'a> Drafter<'a> {
         let owed = self.progress.owed().and_then(|call| run.catalog.position(&call.name));
         let mut owed = owed.filter(|tool| calls.is_empty() && self.view.tools.contains(tool));
         let mut barred = None;
+        let is_on_trial = !calls.is_empty() && !run.backend.has_logits();
+        let (left, mut view) = (self.left(calls), Cow::Borrowed(self.view));
+        if is_on_trial && !left.is_empty() {
+            view.to_mut().hint = Some(format!("No call covers these yet: {}.", left.join(", ")));
+        }
         loop {
-            let focus = choose(run, self.view, calls, |tool| owed.map_or(Some(tool) != barred, |owed| tool == owed))?;
+            let focus = choose(run, &view, calls, |tool| owed.map_or(Some(tool) != barred, |owed| tool == owed))?;
             let Some(mut draft) = self.write(run, &focus)? else { return Ok(None) };
             let is_same = |call: &Call| draft.is(call);
             // Having made the call that is due, a model tends to copy older ones after it.
             if !calls.is_empty() && calls.iter().chain(run.turn.messages.iter().flat_map(Message::calls)).any(is_same) {
+                return Ok(None);
+            }
+            if is_on_trial && !self.adds_to(calls, &draft) {
                 return Ok(None);
             }
             if self.progress.would_circle(is_same) {
@@ -117,16 +130,29 @@ impl<'a> Drafter<'a> {
         }))
     }
 
+    /// The numbers and names of the request that no call has taken up.
+    fn left(&self, calls: &[Call]) -> Vec<&str> {
+        let all = self.progress.calls().map(|(call, _)| call).chain(calls);
+        self.grounds.request.specifics_missing_from(&Source::new(
+            all.map(|call| format!("{} {}\n", call.name, call.arguments)).collect(),
+        ))
+    }
+
+    /// Whether the draft takes up more of the request than `calls` do, or is for another tool that the request names.
+    fn adds_to(&self, calls: &[Call], draft: &Draft) -> bool {
+        let with_draft = [calls, &[Call::new(&draft.name, draft.values.to_string())]].concat();
+        let is_named =
+            self.view.matches[draft.tool].score >= WORTH_ANOTHER_LOOK && draft.evidence.signal("name_said") > 0.5;
+        self.left(&with_draft).len() < self.left(calls).len()
+            || is_named && calls.iter().all(|call| call.name != draft.name)
+    }
+
     /// How much of the request no call has taken up yet, counting those of earlier steps.
     pub fn leftover(&self, run: &Run, calls: &[Call]) -> [(&'static str, f32); 2] {
         let all = || self.progress.calls().map(|(call, _)| call).chain(calls);
-        let used = Source::new(all().map(|call| format!("{} {}\n", call.name, call.arguments)).collect());
         let is_unused = |tool: &&usize| !all().any(|call| call.name == run.catalog.entries[**tool].name);
         let unused_tool = self.view.tools.iter().find(is_unused).map_or(0.0, |&tool| self.view.matches[tool].score);
-        [
-            ("leftover", (self.grounds.request.specifics_missing_from(&used) as f32).ln_1p()),
-            ("unused_tool", unused_tool),
-        ]
+        [("leftover", (self.left(calls).len() as f32).ln_1p()), ("unused_tool", unused_tool)]
     }
 }
 

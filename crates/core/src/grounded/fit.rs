@@ -21,6 +21,7 @@ const WORTH_PREPARING: usize = 200;
 const MENU_HEADING: &str = "You can call these functions:";
 
 /// What the model is shown when it chooses.
+#[derive(Clone)]
 pub struct View {
     pub prompt: Prompt,
     /// The tools that it may choose, the best match first.
@@ -29,6 +30,8 @@ pub struct View {
     pub matches: Vec<Match>,
     /// The tokens of the conversation alone.
     pub conversation_tokens: usize,
+    /// Words for the model after the conversation, as it chooses and fills.
+    pub hint: Option<String>,
 }
 
 impl View {
@@ -100,5 +103,5 @@ pub fn fit(run: &mut Run) -> Result<View, Error> {
     }
     run.report.considered = tools.iter().map(|&tool| entries[tool].name.clone()).collect();
     run.lap(|timings| &mut timings.fit_ms);
-    Ok(View { prompt, tools, matches, conversation_tokens })
+    Ok(View { prompt, tools, matches, conversation_tokens, hint: None })
 }

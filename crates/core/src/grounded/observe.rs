@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::draft::Drafter;
+use super::draft::{Drafter, WORTH_ANOTHER_LOOK};
 use super::fit::{View, unless_full};
 use super::ground::Argument;
 use super::planted::is_planted;
-use super::questions::{self, ANOTHER, FITS, GO_ON, bounded};
+use super::questions::{self, FITS, GO_ON, bounded};
 use super::shortlist::requests;
 use crate::catalog::Catalog;
 use crate::json::spaced;
@@ -20,9 +20,6 @@ const MOST_CALLS: usize = 16;
 
 /// Below this chance that a call is due, none is drafted.
 const WORTH_DRAFTING: f32 = 0.03;
-
-/// A tool that matches the request this well may be wanted as well as those that were drafted.
-const WORTH_ANOTHER_LOOK: f32 = 0.5;
 
 /// Everything that a turn's decision rests on.
 #[derive(Clone)]
@@ -104,7 +101,7 @@ pub fn observe(run: &mut Run, view: &View, thorough: bool) -> Result<Observation
         let mut is_due = true;
         if calls.len() == 1 && !run.must_call {
             questions::ask(run, &drafted, if seen.after_result { GO_ON } else { FITS }, &mut draft.evidence)?;
-            is_due = run.calibration.chance(seen.questions()[1], &draft.evidence) >= seen.least_due();
+            is_due = run.calibration.chance(seen.questions()[1], &draft.evidence) >= seen.least_due(&draft);
         }
         if is_due || thorough {
             questions::about_arguments(run, &drafted, &mut draft.arguments)?;
@@ -151,10 +148,8 @@ fn closing(
         evidence.signals.insert("urge", bounded(urge));
         return Ok(Some(evidence.with_state("closing", run.state(drafted)?)));
     }
-    // The question costs a generation, so it is put only where the request has something that no call took up.
-    if evidence.signal("leftover") == 0.0 && evidence.signal("unused_tool") < WORTH_ANOTHER_LOOK {
-        return Ok(None);
-    }
-    questions::ask(run, drafted, ANOTHER, &mut evidence)?;
-    Ok(Some(evidence))
+    // Asked, such a model says that nothing is left. So a call is drafted wherever the request has something that no
+    // call took up, and it stands only if it takes that up.
+    let is_left = evidence.signal("leftover") > 0.0 || evidence.signal("unused_tool") >= WORTH_ANOTHER_LOOK;
+    Ok(is_left.then_some(evidence))
 }

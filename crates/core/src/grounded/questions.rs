@@ -15,7 +15,6 @@ const MOST_GENERATED_QUESTIONS: usize = 2;
 
 pub const FITS: &str = "Does that function do what I asked for?";
 pub const GO_ON: &str = "Is that call still needed to finish what I asked for?";
-pub const ANOTHER: &str = "Did I also ask for something that no call above covers?";
 
 pub fn about_arguments(run: &mut Run, drafted: &Prompt, arguments: &mut [Argument]) -> Result<(), Error> {
     let (must_call, has_logits) = (run.must_call, run.backend.has_logits());

@@ -65,8 +65,8 @@ impl Source {
         stems.iter().filter(|stem| self.stems.contains(*stem)).count() as f32 / stems.len().max(1) as f32
     }
 
-    /// How many of the numbers and names here `other` lacks. A capital that only opens a sentence makes no name.
-    pub fn specifics_missing_from(&self, other: &Self) -> usize {
+    /// The numbers and names here that `other` lacks. A capital that only opens a sentence makes no name.
+    pub fn specifics_missing_from(&self, other: &Self) -> Vec<&str> {
         let spoken: Vec<&str> = self.text.split_whitespace().collect();
         let is_specific = |pair: &&[&str]| {
             let is_name = pair[1].starts_with(char::is_uppercase)
@@ -79,7 +79,9 @@ impl Source {
             other.overlap(word) == 0.0
                 && !numbers(word).iter().any(|n| other.numbers.contains(n) || other.numbers.contains(&(n / 100.0)))
         };
-        spoken.windows(2).filter(is_specific).map(|pair| pair[1]).filter(is_missing).collect::<HashSet<_>>().len()
+        let mut seen = HashSet::new();
+        let missing = spoken.windows(2).filter(is_specific).map(|pair| pair[1]).filter(is_missing);
+        missing.filter(|word| seen.insert(*word)).map(|word| word.trim_end_matches([',', '.', '?', '!'])).collect()
     }
 
     /// Whether `part` is here, and not as the middle of a word or a number.

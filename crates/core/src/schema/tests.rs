@@ -71,6 +71,18 @@ fn a_bound_left_out_of_the_shape_is_still_checked() {
     assert!(!schema.accepts(&"x".repeat(601).into()));
 }
 
+#[test]
+fn references_that_multiply_or_never_end_are_refused_and_recursive_data_is_not() {
+    let doubling = |level: usize| {
+        (format!("d{level}"), json!({"allOf": vec![json!({"$ref": format!("#/$defs/d{}", level + 1)}); 2]}))
+    };
+    let definitions: Value = (0..40).map(doubling).chain([("d40".into(), json!({}))]).collect();
+    for endless in [json!({"$defs": definitions, "$ref": "#/$defs/d0"}), json!({"anyOf": [{"$ref": "#"}]})] {
+        assert!(Schema::for_answer(&endless).is_err_and(|fault| fault.contains("expands past")));
+    }
+    assert!(Schema::for_answer(&json!({"properties": {"left": {"$ref": "#"}, "right": {"$ref": "#"}}})).is_ok());
+}
+
 fn any_schema() -> impl Strategy<Value = Value> {
     let leaves = [
         json!(true),

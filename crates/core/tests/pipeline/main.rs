@@ -6,5 +6,7 @@
 mod deciding;
 mod fitting;
 mod grounding;
+mod looping;
+mod opaque;
 mod planning;
 mod script;

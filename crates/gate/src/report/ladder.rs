@@ -34,7 +34,10 @@ pub struct Point {
 impl Report<'_> {
     /// For the first run that states its confidence. The last other run with all the same cases stands above it.
     pub(super) fn curve(&self) -> Option<Curve<'_>> {
-        let floor = self.runs.iter().find(|system| {
+        // Teaching gives untimed runs of one floor, before and after, of which only the last is of use.
+        let is_timed = self.runs.iter().flat_map(System::turns).any(|row| row.exchanges[0].seconds.is_some());
+        let runs = &self.runs[if is_timed { 0 } else { self.runs.len().saturating_sub(1) }..];
+        let floor = runs.iter().find(|system| {
             system.turns().any(|row| row.account().is_some_and(|account| account.confidence.is_some()))
         })?;
         let counterparts = |other| {
@@ -43,7 +46,7 @@ impl Report<'_> {
                 .map(|row| System::turns(other).find(|theirs| theirs.key() == row.key()))
                 .collect::<Option<Vec<_>>>()
         };
-        let others = self.runs.iter().rev().filter(|other| other.label != floor.label);
+        let others = runs.iter().rev().filter(|other| other.label != floor.label);
         let above = others.filter_map(|other| Some((other.label.as_str(), counterparts(other)?))).next();
         let rows: Vec<&Row> = floor.turns().collect();
         let point =

@@ -1,4 +1,4 @@
-use groundfloor_gate::{Baseline, Form, Minimum, Report, Row, Rules, Run};
+use groundfloor_gate::{Baseline, Form, Minimum, Outcome, Point, Report, Row, Rules, Run};
 use serde_json::{Value, json};
 
 use crate::{cases, folder, row, says};
@@ -87,4 +87,19 @@ fn a_baseline_compares_only_shared_cases() {
     let fell = missed(run("new", "one", "ynyn"), "0").unwrap();
     assert_eq!(fell, ["new, one: 2 of 4 is below the baseline's 3; now failing: line-2"]);
     assert!(missed(run("new", "two", "y"), "0").is_err());
+}
+
+#[test]
+fn a_threshold_keeps_the_sure_turns_and_hands_the_rest_to_the_run_above() {
+    let mut floor = run("floor", "one", "yynn");
+    for (row, confidence) in floor.rows.iter_mut().zip([0.95, 0.85, 0.8, 0.3]) {
+        let Outcome::Reply(reply) = &mut row.exchanges[0].outcome else { panic!("no reply") };
+        reply.report = Some(groundfloor_core::Report { confidence: Some(confidence), ..Default::default() });
+    }
+    let point = Point::for_precision(&floor.rows, 0.95).unwrap();
+    assert_eq!((point.threshold, point.kept), (0.81, 0.5));
+    let runs = [floor, run("big", "one", "nyyy")];
+    let text = Report::new(&runs).render(Form::Markdown).unwrap();
+    assert!(text.contains("| 0.85 | 50% | 100% | 100% | 63% | 0.75 s |"), "{text}");
+    assert_eq!(Report::new(&runs).render(Form::Plot).unwrap().matches("<polyline").count(), 3);
 }

@@ -57,8 +57,11 @@ impl Trial {
         let (route, cancel, start) =
             (Route { model: tier.into(), streams: true, ..Route::default() }, Cancel::default(), Instant::now());
         let cancels = self.name == "cancel";
-        let outcome =
-            ladder.take((self.turn)(), &route, &cancel, &mut |_, _| if cancels { cancel.cancel() });
+        let outcome = ladder.take((self.turn)(), &route, &cancel, &mut |_, _| {
+            if cancels {
+                cancel.cancel()
+            }
+        });
         // A quick tier may have finished before it could be stopped.
         let outcome = outcome.map_err(|stuck| stuck.error).and_then(|reply| cancel.check().map(|()| reply));
         let shown = match &outcome {

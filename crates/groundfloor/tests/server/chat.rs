@@ -42,7 +42,7 @@ fn calls_are_the_same_streamed_and_not() {
     let harness = Harness::serving(move |_, _, _| Ok(reply.clone()));
     let whole: Value = harness.chat(&saying("Oslo and Lima", false)).json().unwrap();
     let response = harness.chat(&saying("Oslo and Lima", true));
-    assert_eq!(response.headers()["x-groundfloor-tier"], "upstairs");
+    assert_eq!(response.headers()["x-groundfloor-tier"], "local");
     let chunks = events(response);
     for (index, chunk) in chunks[..2].iter().enumerate() {
         let mut expected = whole["choices"][0]["message"]["tool_calls"][index].clone();

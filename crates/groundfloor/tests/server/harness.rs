@@ -4,13 +4,16 @@ use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
 use groundfloor::server::{Served, Server, Settings};
-use groundfloor::{Cancel, Error, Finish, Reply, Responder, Turn, Usage};
+use groundfloor::{Cancel, Error, Finish, Ladder, Reply, Responder, Turn, Usage};
 use reqwest::Method;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 pub const CHAT: &str = "/v1/chat/completions";
+pub const RESPONSES: &str = "/v1/responses";
+pub const MESSAGES: &str = "/v1/messages";
+pub const APIS: [&str; 3] = [CHAT, RESPONSES, MESSAGES];
 pub const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Everything that any server of this process has logged, at any level.
@@ -27,6 +30,10 @@ impl<S: Script> Responder for Scripted<S> {
     }
 }
 
+pub fn scripted(script: impl Script) -> Arc<dyn Responder> {
+    Arc::new(Scripted(script))
+}
+
 pub fn answer(text: &str) -> Reply {
     Reply { text: text.into(), calls: Vec::new(), finish: Finish::Stop, usage: Usage::default(), report: None }
 }
@@ -40,6 +47,11 @@ pub fn echo(turn: &Turn, _: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Re
 
 pub fn saying(text: &str, stream: bool) -> Value {
     json!({"model": "anything", "stream": stream, "messages": [{"role": "user", "content": text}]})
+}
+
+/// The same as `saying`, in the form of the API at `path`.
+pub fn saying_to(path: &str, text: &str, stream: bool) -> Value {
+    if path == RESPONSES { json!({"stream": stream, "input": text}) } else { saying(text, stream) }
 }
 
 /// The default settings, on a free port.
@@ -77,8 +89,17 @@ impl Harness {
     }
 
     pub fn offer(&self, script: impl Script) {
-        let responder = Arc::new(Scripted(script));
-        self.server.offer(Served { responder, model: "scripted".into(), window: 4096, tier: "local".into() });
+        self.server.offer(Served { ladder: Ladder::of("local", "scripted", scripted(script)), retriever: None });
+    }
+
+    pub fn of_ladder(settings: Settings, ladder: Ladder) -> Self {
+        let harness = Self::loading(settings);
+        harness.server.offer(Served { ladder, retriever: None });
+        harness
+    }
+
+    pub fn send(&self, path: &str, body: &Value) -> Response {
+        self.request(Method::POST, path).json(body).send().unwrap()
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -99,9 +120,13 @@ impl Harness {
 
     /// Sends a chat request by hand. `framing` is the header that tells the body's length.
     pub fn raw(&self, framing: &str, body: &str) -> TcpStream {
+        self.raw_to(CHAT, framing, body)
+    }
+
+    pub fn raw_to(&self, path: &str, framing: &str, body: &str) -> TcpStream {
         let mut socket = TcpStream::connect(self.server.address()).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        let request = format!("POST {CHAT} HTTP/1.1\r\nHost: localhost\r\n{framing}\r\n\r\n{body}");
+        let request = format!("POST {path} HTTP/1.1\r\nHost: localhost\r\n{framing}\r\n\r\n{body}");
         socket.write_all(request.as_bytes()).unwrap();
         socket
     }

@@ -3,7 +3,11 @@
 // Clippy allows these in `#[test]` functions, but not in the helpers that they share.
 #![allow(clippy::unwrap_used)]
 
+mod apis;
 mod chat;
 mod guards;
 mod harness;
 mod lifecycle;
+mod stand_in;
+mod tiers;
+mod watching;

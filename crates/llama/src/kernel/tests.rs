@@ -26,7 +26,7 @@ impl Graph {
     }
 
     fn random(&mut self, kind: sys::ggml_type, shape: [usize; 3]) -> (*mut ggml_tensor, Vec<f32>) {
-        let values = (0..shape.iter().product()).map(|_: usize| 2.0 * self.1.f32() - 1.0).collect();
+        let values = (0..shape.iter().product::<usize>()).map(|_| 2.0 * self.1.f32() - 1.0).collect();
         self.tensor(kind, shape, values)
     }
 
@@ -77,8 +77,9 @@ fn attention_agrees_with_plain_arithmetic_under_any_mask() {
             let (token, head) = (at / heads, at % heads);
             let (query, cache) =
                 (&query_values[(head * tokens + token) * width..][..width], head * key_heads / heads * CELLS * width);
-            let weight =
-                |cell| (0.5 * dot(query, &key_values[cache + cell * width..]) + hidden[token * CELLS + cell]).exp();
+            let weight = |cell: usize| {
+                (0.5 * dot(query, &key_values[cache + cell * width..]) + hidden[token * CELLS + cell]).exp()
+            };
             let weights: Vec<f32> = (0..CELLS).map(weight).collect();
             for (dimension, found) in found.iter().enumerate() {
                 let column: Vec<f32> =

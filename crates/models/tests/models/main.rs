@@ -4,6 +4,7 @@
 mod downloads;
 mod engine;
 mod folders;
+mod fuzzing;
 mod logits;
 mod mock_hub;
 mod refusals;
