@@ -124,7 +124,7 @@ def test_an_awkward_schema_gives_a_valid_call(api, value):
 
 
 def test_odd_tools_leave_every_tool_callable_and_the_named_one_is_called(api):
-    lost = {"properties": {"p": {"$ref": "#/$defs/P", "$defs": {"P": {}}}}, "maxProperties": 0}
+    lost = {"properties": {"p": {"$ref": "#/$defs/P", "$defs": {"P": {}}, "enum": [1]}}}
     tools = {
         "plain": SMALL,
         "empty": {"type": "object", "properties": {}},
@@ -144,10 +144,8 @@ def test_a_cut_call_is_never_a_call(api):
         "force": "write",
     }
     assert api.ask("Write a story.", **fields)[1:3] == ([], True)
-    assert (
-        '"write"'
-        not in api.post("Write a story.", stream=True, **fields).text.split("groundfloor")[0].split('"tools"')[0]
-    )
+    streamed = api.post("Write a story.", stream=True, **fields).text
+    assert not any(sign in streamed for sign in ('"tool_calls"', '"function_call"', '"tool_use"'))
 
 
 def test_tools_and_a_format_together_give_a_call_or_a_conforming_answer(api):

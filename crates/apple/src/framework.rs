@@ -22,8 +22,6 @@ use crate::errors::classify;
 use crate::sealed::{Model, Sealed};
 use crate::{Unavailable, WINDOW};
 
-const CANCEL_POLL: Duration = Duration::from_millis(50);
-
 /// A cold first request has taken 25 seconds.
 const DEADLINE: Duration = Duration::from_secs(180);
 const COUNT_DEADLINE: Duration = Duration::from_secs(2);
@@ -120,7 +118,7 @@ impl Model for Framework {
         });
         let start = Instant::now();
         loop {
-            match updates.recv_timeout(CANCEL_POLL) {
+            match updates.recv_timeout(Cancel::POLL) {
                 Ok(Update::Piece(piece)) if on_piece(&piece).is_break() => return Ok(()),
                 Ok(Update::Rewrote) => {
                     return Err(Error::Backend("Apple's model rewrote text that was already sent".into()));
@@ -208,6 +206,6 @@ fn wait<T>(future: impl Future<Output = T>, cancel: &Cancel, deadline: Duration)
             return Ok(value);
         }
         check(cancel, start, deadline)?;
-        thread::park_timeout(CANCEL_POLL);
+        thread::park_timeout(Cancel::POLL);
     }
 }

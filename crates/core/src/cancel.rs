@@ -8,6 +8,9 @@ use crate::Error;
 pub struct Cancel(Arc<AtomicBool>);
 
 impl Cancel {
+    /// How often whoever waits looks at the flag.
+    pub const POLL: std::time::Duration = std::time::Duration::from_millis(50);
+
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }

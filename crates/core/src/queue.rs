@@ -2,12 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use crate::{Cancel, Error};
-
-/// How soon a waiting turn notices that it was cancelled.
-const CANCEL_POLL: Duration = Duration::from_millis(50);
 
 pub struct Queue {
     most_running: usize,
@@ -46,7 +42,7 @@ impl Queue {
         let ticket = state.tickets;
         state.waiting.push_back(ticket);
         while cancel.check().is_ok() && !(state.waiting[0] == ticket && has_room(&state)) {
-            state = self.changed.wait_timeout(state, CANCEL_POLL).unwrap_or_else(PoisonError::into_inner).0;
+            state = self.changed.wait_timeout(state, Cancel::POLL).unwrap_or_else(PoisonError::into_inner).0;
         }
         state.waiting.retain(|&other| other != ticket);
         self.changed.notify_all();
@@ -87,6 +83,7 @@ mod tests {
         });
         cancel.cancel();
         assert_eq!(queue.enter(1, &cancel).err(), Some(Error::Cancelled));
-        assert_eq!((queue.state().running, queue.state().waiting.len()), (0, 0));
+        let state = queue.state();
+        assert_eq!((state.running, state.waiting.len()), (0, 0));
     }
 }

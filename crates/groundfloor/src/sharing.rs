@@ -20,8 +20,6 @@ use serde::{Deserialize, Serialize};
 use crate::open::Fetched;
 use crate::resident::Resident;
 
-const CANCEL_POLL: Duration = Duration::from_millis(50);
-
 /// A server that is stopped, as by Ctrl-Z, accepts connections and says nothing.
 const GREETING_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -101,7 +99,7 @@ impl Borrowed {
 fn connect(path: &Path) -> Option<(BufReader<UnixStream>, usize)> {
     let (mut reader, mut line) = (BufReader::new(UnixStream::connect(path).ok()?), String::new());
     reader.get_ref().set_read_timeout(Some(GREETING_PATIENCE)).and_then(|()| reader.read_line(&mut line)).ok()?;
-    reader.get_ref().set_read_timeout(Some(CANCEL_POLL)).ok()?;
+    reader.get_ref().set_read_timeout(Some(Cancel::POLL)).ok()?;
     if let Line::Window(window) = serde_json::from_str(&line).ok()? { Some((reader, window)) } else { None }
 }
 

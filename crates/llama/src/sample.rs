@@ -66,7 +66,14 @@ impl<'a> Sampler<'a> {
             weights.truncate(top_k.unwrap_or(usize::MAX));
             weights.truncate(reaching(&weights, top_p.unwrap_or(1.0)).map_or(usize::MAX, |last| last + 1));
         }
-        reaching(&weights, self.random.f32()).map(|index| weights[index].0)
+        // A race in which each token has its own luck. Unlike one draw along the running sum, its winner seldom changes
+        // with the last bits of the logits, which depend on what shares the batch; so a seed keeps its meaning.
+        let race = self.random.u64(..);
+        let arrival = |(token, weight): (Token, f32)| {
+            let luck = fastrand::Rng::with_seed(race ^ (token as u64) << 32).f64();
+            (token, -(1.0 - luck).ln() / f64::from(weight))
+        };
+        weights.into_iter().map(arrival).min_by(|a, b| a.1.total_cmp(&b.1)).map(|(token, _)| token)
     }
 }
 
@@ -112,6 +119,17 @@ mod tests {
             counts[sampler.draw(&LOGITS, |token| token < 3).unwrap() as usize] += 1;
         }
         counts
+    }
+
+    #[test]
+    fn a_seed_outlasts_rounding() {
+        let settings = Sampling { temperature: 1.0, seed: Some(3), ..Sampling::default() };
+        let mut noise = fastrand::Rng::with_seed(1);
+        let logits: Vec<f32> = (0..20_000).map(|_| 4.0 * noise.f32()).collect();
+        let rounded: Vec<f32> = logits.iter().map(|logit| logit + 0.01 * noise.f32()).collect();
+        let (mut one, mut other) = (Sampler::new(&settings), Sampler::new(&settings));
+        let same = (0..100).filter(|_| one.draw(&logits, |_| true) == other.draw(&rounded, |_| true)).count();
+        assert!(same >= 97, "{same}");
     }
 
     #[test]

@@ -15,7 +15,6 @@ use tokio::runtime::Runtime;
 use connect::Connection;
 pub use settings::Settings;
 
-const CANCEL_POLL: Duration = Duration::from_millis(50);
 const CLOSING_TIME: Duration = Duration::from_secs(2);
 
 /// A tool as the model is offered it.
@@ -79,7 +78,7 @@ impl Servers {
         let request = CallToolRequestParams::new(offer.own_name.clone()).with_arguments(arguments);
         let cancelled = async {
             while cancel.check().is_ok() {
-                tokio::time::sleep(CANCEL_POLL).await;
+                tokio::time::sleep(Cancel::POLL).await;
             }
         };
         let (server, patience) = (connection.name.clone(), connection.timeout);

@@ -18,8 +18,6 @@ use tokio::runtime::Runtime;
 pub use endpoint::{Address, Endpoint, SetupError};
 use pool::Pool;
 
-const CANCEL_POLL: Duration = Duration::from_millis(50);
-
 /// A turn is not held up longer than this before a retry: another tier may be free.
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
@@ -116,7 +114,7 @@ impl Responder for Remote {
         }
         let cancelled = async {
             while cancel.check().is_ok() {
-                tokio::time::sleep(CANCEL_POLL).await;
+                tokio::time::sleep(Cancel::POLL).await;
             }
         };
         // Dropping the request closes its connection, which stops the server's work too.

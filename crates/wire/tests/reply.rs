@@ -61,9 +61,10 @@ fn sloppy_replies_are_read() {
 
 #[test]
 fn what_is_no_reply_is_the_servers_fault() {
-    for body in ["<html>", "[]", r#"{"choices": []}"#, r#"{"error": {"message": "overloaded"}}"#] {
+    for body in ["<html>", "[]", r#"{"choices": []}"#] {
         assert!(matches!(chat::parse_reply(body.as_bytes()), Err(Error::Backend(_))), "{body}");
     }
+    assert!(matches!(chat::parse_reply(br#"{"error": {"message": "overloaded"}}"#), Err(Error::Unavailable(_))));
 }
 
 #[test]

@@ -69,7 +69,9 @@ fn every_bad_field_is_named() {
 fn values_that_ask_for_nothing_pass() {
     let fields = json!({"n": 1, "logprobs": false, "top_logprobs": null, "repeat_penalty": 1.0, "top_k": -1,
         "modalities": ["text"], "tools": [], "stop": "", "user": "u", "store": false});
-    assert_eq!(parse(fields), parse(json!({})));
+    let [mut given, plain] = [fields, json!({})].map(|fields| parse(fields).unwrap());
+    given.turn.original = plain.turn.original.clone();
+    assert_eq!(given, plain);
 }
 
 #[test]

@@ -74,6 +74,10 @@ pub fn for_arguments(shape: Value) -> Result<Value, String> {
     Ok(root.into())
 }
 
+/// A longer list, such as one of time zones, would fill the window. The grammar still holds all of it.
+const LONGEST_SHOWN_ENUM: usize = 200;
+const ENUM_EXAMPLES: usize = 16;
+
 pub fn for_card(mut shape: Value) -> Value {
     each_node(&mut shape, &mut |node, _| {
         node.retain(|key, value| match key.as_str() {
@@ -83,6 +87,11 @@ pub fn for_card(mut shape: Value) -> Value {
             "default" => !value.is_null(),
             key => !key.starts_with("x-"),
         });
+        if let Some(values) = node.get("enum").and_then(Value::as_array).filter(|all| all.len() > LONGEST_SHOWN_ENUM) {
+            let examples = values.iter().step_by(values.len() / ENUM_EXAMPLES).take(ENUM_EXAMPLES).cloned().collect();
+            node.shift_remove("enum");
+            node.insert("examples".into(), examples);
+        }
         // Models learned schemas in this order, whatever a server's serializer did to it.
         for key in ["properties", "description", "type"] {
             if let Some(value) = node.shift_remove(key) {

@@ -13,6 +13,15 @@ fn required_arguments_come_first_and_objects_are_closed() {
 }
 
 #[test]
+fn a_long_enum_is_sampled_on_the_card_and_whole_in_the_shape() {
+    let zones: Vec<String> = (0..600).map(|number| format!("zone {number}")).collect();
+    let schema = Schema::for_arguments(&json!({"properties": {"zone": {"enum": zones}}})).unwrap();
+    let shown = &schema.for_card()["properties"]["zone"];
+    assert_eq!((shown.get("enum"), shown["examples"].as_array().unwrap().len()), (None, 16));
+    assert_eq!(schema.shape["properties"]["zone"]["enum"], json!(zones));
+}
+
+#[test]
 fn a_tool_without_parameters_takes_an_empty_object() {
     for original in [Value::Null, json!({}), json!({"type": "object", "properties": {}, "required": []})] {
         let shape = Schema::for_arguments(&original).unwrap().shape;

@@ -106,9 +106,7 @@ impl Case {
 
 impl Fingerprint {
     pub(super) fn of(case: &Case) -> Self {
-        let hash = |json: serde_json::Value| {
-            Sha256::digest(json.to_string()).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
-        };
+        let hash = |json: serde_json::Value| hex::encode(&Sha256::digest(json.to_string())[..8]);
         Self {
             request: hash(request_body(&case.turn, "")),
             expected: hash(serde_json::json!([case.group, case.expected])),

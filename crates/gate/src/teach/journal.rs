@@ -55,7 +55,7 @@ impl Journal {
         work: impl FnOnce() -> Result<T, core::Error>,
     ) -> Result<T, core::Error> {
         let digest = Sha256::digest(format!("{} {:?} {question:?}", self.window(), without_ids(prompt)));
-        let key: String = digest.iter().take(16).map(|byte| format!("{byte:02x}")).collect();
+        let key = hex::encode(&digest[..16]);
         let (file, answers) = &mut *self.written.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(answer) = answers.get(&key).and_then(|json| serde_json::from_str(json).ok()) {
             return Ok(answer);

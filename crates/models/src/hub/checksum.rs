@@ -5,7 +5,6 @@ use std::path::Path;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use crate::files::hex;
 use crate::progress::Meter;
 
 /// What the hub says a file hashes to, in lowercase hexadecimal.
@@ -52,7 +51,7 @@ fn digest(mut hasher: impl Digest, file: File, mut meter: Meter) -> io::Result<S
         let chunk = reader.fill_buf()?;
         let length = chunk.len();
         if length == 0 {
-            return Ok(hex(&hasher.finalize()));
+            return Ok(hex::encode(hasher.finalize()));
         }
         hasher.update(chunk);
         reader.consume(length);

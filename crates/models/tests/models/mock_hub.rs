@@ -132,10 +132,9 @@ impl State {
 }
 
 fn listed(path: &str, bytes: &[u8]) -> Value {
-    let hex = |digest: &[u8]| digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
     let blob = Sha1::new_with_prefix(format!("blob {}\0", bytes.len())).chain_update(bytes).finalize();
-    let lfs = (!path.ends_with(".json")).then(|| json!({"oid": hex(&Sha256::digest(bytes))}));
-    json!({"type": "file", "path": path, "size": bytes.len(), "oid": hex(&blob), "lfs": lfs})
+    let lfs = (!path.ends_with(".json")).then(|| json!({"oid": hex::encode(Sha256::digest(bytes))}));
+    json!({"type": "file", "path": path, "size": bytes.len(), "oid": hex::encode(blob), "lfs": lfs})
 }
 
 fn read_request(stream: &TcpStream) -> Request {
