@@ -18,6 +18,7 @@ from referencing import Registry
 from servers import Running, saying, serve, started
 
 HANG_SECONDS = 60
+REQUEST = 'Repeat one of these and stop: 1, "a", [1], {"a": 1}'
 
 
 def attempt(server: Running, schema: Any, as_tool: bool) -> str:
@@ -33,7 +34,7 @@ def attempt(server: Running, schema: Any, as_tool: bool) -> str:
     else:
         fields = {"response_format": {"type": "json_schema", "json_schema": {"name": "value", "schema": schema}}}
     try:
-        with server.open(saying("Give a short value.", max_tokens=20, **fields), timeout=HANG_SECONDS) as response:
+        with server.open(saying(REQUEST, max_tokens=40, **fields), timeout=HANG_SECONDS) as response:
             choice = json.load(response)["choices"][0]
     except urllib.error.HTTPError as error:
         return {400: "refused", 422: "no valid output"}.get(error.code, f"FAULT: {error.code} {error.read()!r}")

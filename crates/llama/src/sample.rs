@@ -1,6 +1,7 @@
 //! Draws one token from logits.
 
 use std::collections::HashMap;
+use std::f32::consts::{LN_2, LOG2_E};
 
 use groundfloor_core::Sampling;
 
@@ -88,10 +89,25 @@ fn reaching(weights: &[(Token, f32)], share: f32) -> Option<usize> {
 
 /// The logarithm of the sum of the exponentials: a logit less this is a log-probability.
 pub fn log_total(logits: &[f32]) -> f32 {
-    let chunks = || logits.chunks(CHUNK).map(|chunk| (chunk, highest(chunk)));
     let best = highest(logits);
-    let near = chunks().filter(|(_, highest)| highest - best > -NEGLIGIBLE).flat_map(|(chunk, _)| chunk);
-    best + near.filter(|&logit| logit - best > -NEGLIGIBLE).map(|logit| (logit - best).exp()).sum::<f32>().ln()
+    let (chunks, rest) = logits.as_chunks::<16>();
+    let mut lanes = [0.0; 16];
+    for chunk in chunks {
+        lanes = std::array::from_fn(|at| lanes[at] + exp_below_zero(chunk[at] - best));
+    }
+    best + lanes.into_iter().chain(rest.iter().map(|logit| exp_below_zero(logit - best))).sum::<f32>().ln()
+}
+
+/// Good to five digits. `f32::exp` is a call for each token, and was most of a turn's time outside the model.
+#[inline(always)]
+fn exp_below_zero(x: f32) -> f32 {
+    // Adding this leaves the nearest whole number in the low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    let x = if x > -80.0 { x } else { -80.0 };
+    let rounded = x * LOG2_E + ROUNDER;
+    let rest = x - (rounded - ROUNDER) * LN_2;
+    let series = [1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0].iter().fold(1.0 / 120.0, |sum, term| sum * rest + term);
+    f32::from_bits(f32::to_bits(series).wrapping_add(rounded.to_bits() << 23))
 }
 
 /// Taken in lanes, which lets the compiler use vector instructions.
@@ -119,6 +135,16 @@ mod tests {
             counts[sampler.draw(&LOGITS, |token| token < 3).unwrap() as usize] += 1;
         }
         counts
+    }
+
+    #[test]
+    fn the_total_is_that_of_exact_exponentials() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for spread in [1.0, 30.0, 300.0] {
+            let logits: Vec<f32> = (0..1003).map(|_| spread * random.f32()).chain([f32::NEG_INFINITY]).collect();
+            let exact = logits.iter().map(|&logit| f64::from(logit).exp()).sum::<f64>().ln();
+            assert!((f64::from(log_total(&logits)) - exact).abs() < 1e-4, "{spread}");
+        }
     }
 
     #[test]

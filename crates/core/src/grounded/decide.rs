@@ -19,6 +19,9 @@ const SURE_TO_DESTROY: f32 = 0.6;
 /// Work left half done is seldom picked up again, so a call that invents nothing is made at less than even odds.
 const WORTH_GOING_ON: f32 = 0.35;
 
+/// A call that failed was judged due once already.
+const WORTH_RETRYING: f32 = 0.1;
+
 /// A call that a result seems to ask for is put to the user if it is this likely to be due, and otherwise passed over.
 const SURE_DESPITE_A_RESULT: f32 = 0.7;
 
@@ -62,7 +65,12 @@ impl Observation {
 
     /// The chance from which a drafted call is made.
     pub(super) fn least_due(&self, draft: &Draft) -> f32 {
-        if self.after_result && draft.evidence.signal("traced") == 1.0 { WORTH_GOING_ON } else { 0.5 }
+        let has = |signal| self.after_result && draft.evidence.signal(signal) == 1.0;
+        match (has("traced"), has("owed")) {
+            (true, true) => WORTH_RETRYING,
+            (true, false) => WORTH_GOING_ON,
+            (false, _) => 0.5,
+        }
     }
 
     pub fn decide(&self, calibration: &Calibration) -> Verdict {

@@ -22,6 +22,8 @@ fn a_failed_call_is_made_again_once_another_has_run_and_for_as_long_as_its_error
         |turn, error: &str| with_result(with_result(turn, "copy", json!({"to": "/a"}), error), "list", json!({}), "/a");
     let once = fails(asking("copy it to /a"), "Error: not mounted");
     assert_eq!(calls(&model.take(&once)), json!([["copy", {"to": "/a"}]]));
+    let doubting = |odds| model.try_turn(&once, certain(&[("go_on", odds)])).unwrap().calls.len();
+    assert_eq!((doubting(-2.0), doubting(-3.0)), (1, 0));
     assert_eq!(calls(&model.take(&fails(once.clone(), "Error: locked"))), json!([["copy", {"to": "/a"}]]));
     assert_eq!(calls(&model.take(&fails(once, "Error: not mounted"))), json!([]));
     assert!(model.last_prompt().messages.last().unwrap().text().contains("A call failed"));
