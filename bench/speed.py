@@ -24,7 +24,7 @@ WORKS = {
     "steps": (16, 8192, "off"),
     "mcp": (12, 8192, "off"),
     "planner": (12, 8192, "off"),
-    "crowd": (3, 32768, "on"),
+    "crowd": (2, 32768, "on"),
 }
 SMALL_CATALOG_BYTES = 25_000
 QUESTIONS = ["Why is the sea salty?", "How does a zip work?", "Explain compound interest.", "Why do leaves fall?"]
