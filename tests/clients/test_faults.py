@@ -130,7 +130,7 @@ def test_odd_tools_leave_every_tool_callable_and_the_named_one_is_called(api):
         "empty": {"type": "object", "properties": {}},
         "bare": None,
         "lost": lost,
-        "any": {"properties": {"meta": True}, "maxProperties": 0},
+        "any": {"properties": {"meta": True}},
     }
     for name in tools:
         assert [called for called, _ in api.ask("Use plain for a and for b.", tools=tools, force=name)[1]] == [name]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::f32::consts::{LN_2, LOG2_E};
 
 use groundfloor_core::Sampling;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::vocab::Token;
 
@@ -71,7 +72,7 @@ impl<'a> Sampler<'a> {
         // with the last bits of the logits, which depend on what shares the batch; so a seed keeps its meaning.
         let race = self.random.u64(..);
         let arrival = |(token, weight): (Token, f32)| {
-            let luck = fastrand::Rng::with_seed(race ^ (token as u64) << 32).f64();
+            let luck = (xxh3_64_with_seed(&token.to_le_bytes(), race) >> 11) as f64 / (1u64 << 53) as f64;
             (token, -(1.0 - luck).ln() / f64::from(weight))
         };
         weights.into_iter().map(arrival).min_by(|a, b| a.1.total_cmp(&b.1)).map(|(token, _)| token)
