@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time and memory of a first request at a usual size and at ten times that, each on a fresh server with a small model."""
+"""Time and memory of a first request at a usual size and at ten times that, each on a fresh server."""
 
 import tempfile
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 //! Compiles a validator. A broken keyword is dropped and reported, so that one slip does not cost a client its tool.
 
+use std::collections::HashSet;
+
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
@@ -19,13 +21,26 @@ pub fn compile(original: &Value) -> Result<(Value, Validator, Vec<String>), Stri
     if let Ok(validator) = build(&schema) {
         return Ok((schema, validator, loosened));
     }
-    each_node(&mut schema, &mut |node, pointer| {
+    let mut ids = HashSet::new();
+    each_node(&mut schema, &mut |node, _| {
         node.shift_remove("$schema");
-        if node.get("$ref").and_then(Value::as_str).is_some_and(|to| walk::target(original, to).is_none()) {
-            node.shift_remove("$ref");
-            loosened.push(format!("the reference at {pointer}/$ref leads nowhere"));
-        }
+        ids.extend(node.get("$id").and_then(Value::as_str).map(String::from));
     });
+    // A reference to a part's `$id` is sound, unless the schema still fails without the others.
+    for spared in [ids, HashSet::new()] {
+        let is_lost = |to: &str| {
+            walk::target(original, to).is_none() && !to.split('#').next().is_some_and(|id| spared.contains(id))
+        };
+        each_node(&mut schema, &mut |node, pointer| {
+            if node.get("$ref").and_then(Value::as_str).is_some_and(is_lost) {
+                node.shift_remove("$ref");
+                loosened.push(format!("the reference at {pointer}/$ref leads nowhere"));
+            }
+        });
+        if build(&schema).is_ok() {
+            break;
+        }
+    }
     loop {
         let fault = match build(&schema) {
             Ok(validator) => return Ok((schema, validator, loosened)),

@@ -13,6 +13,15 @@ fn required_arguments_come_first_and_objects_are_closed() {
 }
 
 #[test]
+fn a_lost_reference_does_not_cost_one_that_names_an_id() {
+    let list = json!({"$id": "list/", "type": "array", "items": {"$ref": "elsewhere.json"}});
+    let whole = json!({"$id": "http://example.com/a", "properties": {"p": {"$ref": "list/"}}, "$defs": {"list": list}});
+    let schema = Schema::for_answer(&whole).unwrap();
+    assert_eq!((schema.accepts(&json!({"p": [1]})), schema.accepts(&json!({"p": {}}))), (true, false));
+    assert_eq!(schema.loosened.len(), 1);
+}
+
+#[test]
 fn a_long_enum_is_sampled_on_the_card_and_whole_in_the_shape() {
     let zones: Vec<String> = (0..600).map(|number| format!("zone {number}")).collect();
     let schema = Schema::for_arguments(&json!({"properties": {"zone": {"enum": zones}}})).unwrap();
