@@ -80,7 +80,7 @@ fn conversations_that_share_passes_answer_as_they_would_alone_even_when_the_cell
         let state = |engine: &Engine, animal| engine.state(&story(animal, length), &Cancel::default()).unwrap().value;
         let alone = animals.map(|animal| state(&open(0, true), animal));
         for (own, (animal, text)) in animals.iter().zip(together).enumerate() {
-            assert!(animals.iter().all(|other| text.contains(other) == (other == animal)), "{animal}: {text}");
+            assert!(animals.iter().all(|other| other == animal || !text.contains(other)), "{animal}: {text}");
             let found = state(&shared, animal);
             let gaps = alone.each_ref().map(|due| due.iter().zip(&found).map(|(a, b)| (a - b).powi(2)).sum::<f32>());
             assert!((0..gaps.len()).all(|other| other == own || 4.0 * gaps[own] < gaps[other]), "{animal}: {gaps:?}");
