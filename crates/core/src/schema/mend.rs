@@ -37,8 +37,8 @@ pub fn compile(original: &Value) -> Result<(Value, Validator, Vec<String>), Stri
                 loosened.push(format!("the reference at {pointer}/$ref leads nowhere"));
             }
         });
-        if build(&schema).is_ok() {
-            break;
+        if let Ok(validator) = build(&schema) {
+            return Ok((schema, validator, loosened));
         }
     }
     loop {
