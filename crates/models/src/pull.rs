@@ -26,10 +26,13 @@ impl Pull<'_> {
             Spec::Preset(preset) => self.preset(preset),
             Spec::Repo { repo, variant } => {
                 let repo = self.hub.repo(repo)?;
-                if variant.is_none() && !repo.has_gguf() {
-                    self.safetensors(&repo, Precision::Q4)
-                } else {
-                    self.gguf(&repo, variant.as_deref())
+                if repo.has_gguf() {
+                    return self.gguf(&repo, variant.as_deref());
+                }
+                match variant.as_deref().map(str::to_uppercase).as_deref() {
+                    None | Some("Q4_0") => self.safetensors(&repo, Precision::Q4),
+                    Some("Q8_0") => self.safetensors(&repo, Precision::Q8),
+                    Some(_) => Err(repo.unavailable("it holds no model in a GGUF file, and an import is Q4_0 or Q8_0")),
                 }
             }
             Spec::Folder(folder) => self.import(&Blueprint::read(folder)?, spec.id(), Precision::Q4),

@@ -8,7 +8,7 @@ use crate::presets::{PRESETS, Preset};
 #[derive(Debug)]
 pub enum Spec {
     Preset(&'static Preset),
-    /// `owner/name`, or `owner/name:variant` for one GGUF of several, by quantization or by file name.
+    /// `owner/name`, or `owner/name:variant` for a quantization, or for one GGUF of several by its file name.
     Repo {
         repo: String,
         variant: Option<String>,
