@@ -41,7 +41,7 @@ bench: build
 	bench/published
 
 archive: setup
-	scripts/archive
+	scripts/archive $(addprefix --features ,$(FEATURES))
 
 calibration: build venv
 	calibration/fit "$(VENV)/bin/python" "$(TARGET)/calibration"

@@ -116,8 +116,9 @@ impl Model for Framework {
                 open(&messages).and_then(|(session, prompt)| session.stream_with(prompt, options, on_event)),
             ));
         });
-        let start = Instant::now();
+        let mut heard = Instant::now();
         loop {
+            check(cancel, heard, DEADLINE)?;
             match updates.recv_timeout(Cancel::POLL) {
                 Ok(Update::Piece(piece)) if on_piece(&piece).is_break() => return Ok(()),
                 Ok(Update::Rewrote) => {
@@ -127,7 +128,8 @@ impl Model for Framework {
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(Error::Backend("Apple's stream ended without a word".into()));
                 }
-                Ok(Update::Piece(_)) | Err(RecvTimeoutError::Timeout) => check(cancel, start, DEADLINE)?,
+                Ok(Update::Piece(_)) => heard = Instant::now(),
+                Err(RecvTimeoutError::Timeout) => {}
             }
         }
     }

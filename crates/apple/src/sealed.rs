@@ -4,16 +4,13 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use groundfloor_core::json::spaced;
-use groundfloor_core::{Cancel, Cost, Error, Generated, StopFilter, Task, Work, Writer};
+use groundfloor_core::{Cancel, Cost, Error, FRAMING_TOKENS, Generated, StopFilter, Task, Work, Writer};
 use serde_json::Value;
 
 use crate::dialect::Dialect;
 
 /// A cap raises no error and capped JSON is closed, so output that counts this near the cap is taken to be cut.
 const NEAR_THE_CAP: usize = 2;
-
-/// What Apple adds to a prompt.
-const FRAMING_TOKENS: usize = 60;
 
 /// All that the framework offers.
 pub trait Model: Send + Sync {

@@ -34,6 +34,8 @@ fn written(schema: &Value, pick: &mut impl FnMut(usize) -> usize) -> Value {
 
 /// Schemas whose every rule the dialect can keep.
 fn enforceable() -> impl Strategy<Value = Value> {
+    let tagged =
+        |tag, kind| json!({"properties": {"tag": {"const": tag}, "value": {"type": kind}}, "required": ["tag"]});
     let leaves = [
         json!({"type": "string", "title": "T"}),
         json!({"type": ["integer", "null"]}),
@@ -42,6 +44,8 @@ fn enforceable() -> impl Strategy<Value = Value> {
         json!({"const": "only"}),
         json!({"type": "object"}),
         json!(true),
+        json!({"allOf": [{"properties": {"kind": {"type": "string"}}}, {"properties": {"kind": {"const": "cat"}}}]}),
+        json!({"anyOf": [tagged("text", "string"), tagged("json", "object")]}),
         json!({"$ref": "#/$defs/Point"}),
         json!({"$ref": "#/definitions/Tree"}),
     ];
@@ -113,6 +117,13 @@ fn rules_that_the_dialect_lacks_are_described_and_multiplying_references_are_ref
         )
     };
     assert!(Dialect::of(&json!({"$ref": "#/$defs/0", "$defs": Value::from_iter((0..30).map(level))})).is_err());
+}
+
+#[test]
+fn a_key_that_only_a_branch_lists_can_be_written() {
+    let original =
+        json!({"properties": {"a": {}}, "oneOf": [{"properties": {"b": {"type": "number"}}, "required": ["b"]}]});
+    assert_eq!(Dialect::of(&original).unwrap().restore(json!({"b": 1})), json!({"b": 1}));
 }
 
 /// Checks every tool of every catalog in the folder, and counts them.

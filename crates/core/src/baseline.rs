@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::json::spaced;
 use crate::run::{Outcome, Run};
-use crate::{Call, Error, Message, Next, Output, Prompt, Strategy, Tool};
+use crate::{Call, Error, Message, Next, Output, Prompt, StopFilter, Strategy, Tool};
 
 const GUIDED_INSTRUCTIONS: &str = "You are a function-calling assistant. Serve the user's request by calling the \
     tools below; the app runs them and sends you the results. Reply with JSON, as in this example:\n\
@@ -61,7 +61,10 @@ pub fn guided(run: &mut Run) -> Result<Outcome, Error> {
         Ok(guided) if guided.tool_calls.is_empty() && run.format.is_some() => return run.answer(&run.bare_prompt()),
         Ok(guided) => {
             let calls = guided.tool_calls.into_iter().map(|call| Call::new(call.name, call.arguments_json)).collect();
-            Outcome { calls, ..run.say(guided.message) }
+            let mut filter = StopFilter::new(run.turn.stop.iter().map(String::as_str));
+            let said = filter.push(guided.message.as_bytes()) + &filter.finish();
+            run.report.stop = filter.matched().map(String::from);
+            Outcome { calls, ..run.say(said) }
         }
     };
     run.usage.completion_tokens = generated.tokens;

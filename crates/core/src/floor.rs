@@ -94,6 +94,7 @@ impl Responder for Floor {
     }
 
     fn count(&self, turn: &Turn) -> Result<usize, Error> {
+        turn.check()?;
         let Models { backend, shelf, .. } = &self.models;
         let catalog = shelf.catalog(&turn.tools, &**backend, &Cancel::default())?;
         let cards = catalog.entries.iter().map(|entry| entry.card.clone()).collect();

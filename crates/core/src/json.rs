@@ -26,11 +26,6 @@ pub fn name_of(variant: impl Serialize) -> String {
     serde_json::to_value(variant).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()
 }
 
-/// Text without the byte-order mark that some editors put first.
-pub fn without_bom(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}')
-}
-
 pub fn spaced(value: &serde_json::Value) -> String {
     let mut bytes = Vec::new();
     value.serialize(&mut Serializer::with_formatter(&mut bytes, Spaced)).expect("a JSON value always serializes");

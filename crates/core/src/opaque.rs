@@ -12,11 +12,9 @@ use crate::{
 const CHOSEN: f32 = 4.0;
 
 /// What a template adds to a conversation, and to each message of it.
-const FRAMING_TOKENS: usize = 60;
+pub const FRAMING_TOKENS: usize = 60;
 const MESSAGE_TOKENS: usize = 6;
 
-/// A model with no cap can run on until the window overflows.
-const DEFAULT_JSON_TOKENS: usize = 1024;
 const CHOICE_TOKENS: usize = 96;
 
 pub trait Writer: Send + Sync {
@@ -53,7 +51,7 @@ impl<W: Writer> Opaque<W> {
         let (needed, window) = (self.count_prompt(prompt)? + 1, self.window());
         let room = window.checked_sub(needed).ok_or(Error::Overflow { needed, window })? + 1;
         let schema = if let Output::Json(schema) = output { Some(schema) } else { None };
-        let max_tokens = max_tokens.or(schema.map(|_| DEFAULT_JSON_TOKENS)).map_or(room, |most| most.min(room));
+        let max_tokens = max_tokens.map_or(room, |most| most.min(room));
         self.0.write(
             &Task { messages: as_text(prompt), schema, is_described, sampling, max_tokens, stop },
             cancel,
@@ -123,6 +121,9 @@ impl<W: Writer> Backend for Opaque<W> {
         };
         let Generated { text, cost, .. } = self.write(&generation, true, cancel, &mut |_| {})?;
         let written: Value = serde_json::from_str(&text).unwrap_or_default();
+        if !texts.iter().any(|text| written[key] == *text) {
+            return Err(Error::NoValidOutput("asked to choose from a list, it chose nothing on it".into()));
+        }
         let score = |choice: &Choice| choice.prior - if written[key] == choice.text { 0.0 } else { CHOSEN };
         Ok(Scored { value: choices.iter().map(score).collect(), cost })
     }

@@ -10,7 +10,7 @@ use crate::catalog::{Catalog, Match, Shelf};
 use crate::schema::Schema;
 use crate::{
     Backend, Calibration, Call, Cancel, Choice, Cost, Decision, Embedder, Error, Finish, FloorOptions, Format,
-    Generated, Generation, Message, Output, Prompt, Reply, Report, Scored, Timings, ToolChoice, Turn, Usage,
+    Generated, Generation, Message, Output, Prompt, Reply, Report, Scored, Timings, Turn, Usage,
 };
 
 pub struct Models {
@@ -57,11 +57,10 @@ impl<'a> Run<'a> {
         on_text: &'a mut dyn FnMut(&str),
     ) -> Result<Self, Error> {
         let lap_start = Instant::now();
-        if turn.messages.is_empty() {
-            return Err(Error::invalid("messages", "messages must hold at least one message"));
-        }
+        turn.check()?;
         let catalog = models.shelf.catalog(&turn.tools, &*models.backend, cancel)?;
-        let (offered, must_call) = offer(&turn.tool_choice, &catalog)?;
+        let offered: Vec<usize> =
+            (0..turn.tools.len()).filter(|&tool| turn.tool_choice.allows(&turn.tools[tool].name)).collect();
         let format = format_schema(&turn.format)?;
 
         let schemas =
@@ -79,7 +78,7 @@ impl<'a> Run<'a> {
             calibration: &models.calibration,
             cancel,
             offered,
-            must_call,
+            must_call: turn.tool_choice.demands_a_call(),
             format,
             report: Report {
                 tier: options.tier.clone(),
@@ -242,24 +241,6 @@ impl Prompt {
         let opening = self.messages.iter().take_while(|message| matches!(message, Message::System(_))).count();
         self.messages.insert(opening, Message::System(text));
     }
-}
-
-/// The tools that may be called, and whether one must be.
-fn offer(choice: &ToolChoice, catalog: &Catalog) -> Result<(Vec<usize>, bool), Error> {
-    let named = match choice {
-        ToolChoice::Named(name) => std::slice::from_ref(name),
-        ToolChoice::Allowed { names, .. } => names,
-        _ => &[],
-    };
-    if let Some(name) = named.iter().find(|name| catalog.position(name).is_none()) {
-        return Err(Error::invalid("tool_choice", format!("tool_choice names {name:?}, which is not among the tools")));
-    }
-    let offered: Vec<usize> =
-        (0..catalog.entries.len()).filter(|&tool| choice.allows(&catalog.entries[tool].name)).collect();
-    if choice.demands_a_call() && offered.is_empty() {
-        return Err(Error::invalid("tool_choice", "tool_choice requires a call, but no tool is on offer"));
-    }
-    Ok((offered, choice.demands_a_call()))
 }
 
 pub fn format_schema(format: &Format) -> Result<Option<Schema>, Error> {

@@ -1,11 +1,14 @@
 //! The one request type. Every API is translated to it at the edge.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Error, estimate_tokens};
+
+const MOST_TOOLS: usize = 16_384;
 
 /// One request for the assistant's next message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +35,19 @@ pub struct Turn {
     /// The request as its client wrote it, for a tier that speaks the same API.
     #[serde(skip)]
     pub original: Option<Arc<Original>>,
+    #[serde(skip)]
+    pub asked: Asked,
+}
+
+/// How the client asked, where that matters to a remote tier alone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Asked {
+    /// The temperature is our default, and not the client's wish.
+    pub omits_temperature: bool,
+    /// No text reaches the client before the end, so a reply that breaks off can begin again.
+    pub is_unstreamed: bool,
+    /// The `anthropic-beta` headers, which some fields of the original request need.
+    pub betas: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +90,31 @@ impl ToolChoice {
 }
 
 impl Turn {
+    /// Refuses a turn that no model could take.
+    pub fn check(&self) -> Result<(), Error> {
+        if self.messages.is_empty() {
+            return Err(Error::invalid("messages", "messages must hold at least one message"));
+        }
+        if self.tools.len() > MOST_TOOLS {
+            let fault = format!("there are {} tools, and at most {MOST_TOOLS} are taken", self.tools.len());
+            return Err(Error::invalid("tools", fault));
+        }
+        let named = match &self.tool_choice {
+            ToolChoice::Named(name) => std::slice::from_ref(name),
+            ToolChoice::Allowed { names, .. } => names,
+            _ => &[],
+        };
+        let names: HashSet<&String> = self.tools.iter().map(|tool| &tool.name).collect();
+        let fault = match named.iter().find(|name| !names.contains(name)) {
+            Some(name) => format!("tool_choice names {name:?}, which is not among the tools"),
+            None if self.tool_choice.demands_a_call() && !names.iter().any(|name| self.tool_choice.allows(name)) => {
+                "tool_choice requires a call, but no tool is on offer".into()
+            }
+            None => return Ok(()),
+        };
+        Err(Error::invalid("tool_choice", fault))
+    }
+
     /// Refuses a turn that has attachments.
     pub fn check_is_text(&self) -> Result<(), Error> {
         self.attachments.first().map_or(Ok(()), |attachment| Err(Error::Unreadable { param: attachment.param.clone() }))
@@ -112,6 +153,7 @@ impl Turn {
             least_confidence: 0.0,
             explain: false,
             original: None,
+            asked: Asked::default(),
         }
     }
 }

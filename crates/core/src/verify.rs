@@ -2,14 +2,15 @@
 
 use crate::run::format_schema;
 use crate::schema::Schema;
-use crate::{Call, Error, Finish, Format, Intent, Reply, Turn};
+use crate::{Call, Error, Finish, Format, Intent, Reply, Turn, plan_schema};
 
 impl Turn {
     /// Refuses a reply whose calls or answer break the turn's schemas or its choice of tools.
     pub fn verify(&self, reply: &Reply) -> Result<(), Error> {
         let invalid = |fault: String| Err(Error::NoValidOutput(fault));
+        let is_plan = self.format == Format::Plan;
         let plan: serde_json::Value =
-            if self.format == Format::Plan { serde_json::from_str(&reply.text).unwrap_or_default() } else { ().into() };
+            if is_plan { serde_json::from_str(&reply.text).unwrap_or_default() } else { ().into() };
         let payload = &plan["payload"];
         let action = (plan["intent"] == Intent::Action.name()).then(|| {
             Call::new(
@@ -30,12 +31,13 @@ impl Turn {
             }
         }
         if reply.finish != Finish::Stop {
-            return Ok(());
+            return if is_plan { invalid("it did not finish its plan".into()) } else { Ok(()) };
         }
         if self.tool_choice.demands_a_call() {
             return invalid("a call was demanded, and it made none".into());
         }
-        match format_schema(&self.format)
+        let plan_format = is_plan.then(|| Format::JsonSchema { schema: plan_schema(), strict: false });
+        match format_schema(plan_format.as_ref().unwrap_or(&self.format))
             .ok()
             .flatten()
             .map(|schema| schema.check(&format!("{}{}", self.opening, reply.text)))

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use groundfloor_core::Tool;
-pub use groundfloor_core::json::without_bom;
+use groundfloor_core::text::decode;
 use groundfloor_wire::tools::parse_tools;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -11,8 +11,8 @@ use serde_json::Value;
 use crate::Error;
 
 pub fn read_text(path: &Path) -> Result<String, Error> {
-    let text = std::fs::read_to_string(path).map_err(|error| Error::file(path, error))?;
-    Ok(without_bom(&text).to_owned())
+    let bytes = std::fs::read(path).map_err(|error| Error::file(path, error))?;
+    decode(&bytes).map_err(|fault| Error::file(path, fault))
 }
 
 pub fn read_json(path: &Path) -> Result<Value, Error> {

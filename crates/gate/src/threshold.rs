@@ -1,8 +1,9 @@
 //! The bars that a run must clear in CI.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::str::FromStr;
 
+use crate::cases::LINE_ID;
 use crate::{Error, Place, Row, Run, Score};
 
 /// Absorbs the rounding of a share, so that 7 of 10 meets 70%.
@@ -77,7 +78,9 @@ impl Baseline {
     /// Keeps the part of `run` that `cases` share. A suite that it lacks could never fall, so that is an error.
     pub fn new(mut run: Run, tolerance: Share, cases: &[Place]) -> Result<Self, Error> {
         let keys: HashSet<_> = cases.iter().map(|case| (case.suite, case.id)).collect();
-        run.rows.retain(|row| keys.contains(&row.key()));
+        let own_suites: HashSet<&str> = cases.iter().map(|case| case.suite).collect();
+        run.rows
+            .retain(|row| keys.contains(&row.key()) || row.id.starts_with(LINE_ID) && own_suites.contains(&*row.suite));
         run.label = format!("baseline: {}", run.label);
         let suites: HashSet<&str> = run.rows.iter().map(|row| row.suite.as_str()).collect();
         match cases.iter().find(|case| !suites.contains(case.suite)) {
@@ -92,8 +95,12 @@ impl Baseline {
 
     /// How the rows of one suite fall short, if they do, with the cases that broke.
     pub(crate) fn shortfall(&self, suite: &str, rows: &[&Row]) -> Option<String> {
-        let before: HashMap<_, _> = self.run.rows.iter().map(|row| (row.key(), row)).collect();
-        let pairs: Vec<(&Row, &Row)> = rows.iter().filter_map(|now| Some((*before.get(&now.key())?, *now))).collect();
+        let mut before = HashMap::<_, VecDeque<&Row>>::new();
+        for row in self.run.rows.iter().filter(|row| row.suite == suite) {
+            before.entry(lasting_name(row)).or_default().push_back(row);
+        }
+        let pairs: Vec<(&Row, &Row)> =
+            rows.iter().filter_map(|now| Some((before.get_mut(lasting_name(now))?.pop_front()?, *now))).collect();
         let was = Score::of(pairs.iter().map(|pair| pair.0));
         let now = Score::of(pairs.iter().map(|pair| pair.1));
         (was.accuracy - now.accuracy > self.tolerance.0 + ROUNDING).then(|| {
@@ -103,4 +110,9 @@ impl Baseline {
             format!("{suite}: {passed} of {total} is below the baseline's {}; now failing: {broke}", was.passed)
         })
     }
+}
+
+/// A line's number changes when a case is put above it, so such a case goes by its words.
+fn lasting_name(row: &Row) -> &str {
+    if row.id.starts_with(LINE_ID) { &row.request } else { &row.id }
 }

@@ -23,7 +23,7 @@ pub struct CalibrationFile {
     weights: String,
     /// Replies with less confidence than this climb.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) threshold: Option<f32>,
+    pub threshold: Option<f32>,
     pub(crate) heads: Calibration,
 }
 

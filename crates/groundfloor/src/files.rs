@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use groundfloor_core::Tool;
-use groundfloor_core::json::without_bom;
+pub use groundfloor_core::text::decode;
 use groundfloor_wire as wire;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,12 +28,4 @@ pub fn read<T, E: ToString>(path: &Path, parse: impl FnOnce(&str) -> Result<T, E
 /// Reads a catalog of tools in OpenAI's, Anthropic's or MCP's form.
 pub fn read_tools(path: impl AsRef<Path>) -> Result<Vec<Tool>, FileError> {
     read(path.as_ref(), |text| wire::tools::parse_tools(&wire::json::parse(text.as_bytes())?))
-}
-
-/// UTF-8 text without its byte-order mark and carriage returns.
-pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let text = str::from_utf8(bytes).map_err(|error| {
-        format!("line {} is not UTF-8 text", bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count())
-    })?;
-    Ok(without_bom(text).replace("\r\n", "\n"))
 }

@@ -102,6 +102,11 @@ impl Options {
         Ok(Parts { backend, retriever: boxed(retriever), calibration: fetched.calibration.heads, model: fetched.model })
     }
 
+    /// Fetches what is not stored yet, and checks that the calibration suits it.
+    pub fn check(&self, on_progress: &mut dyn FnMut(Progress)) -> Result<(), OpenError> {
+        self.fetch(on_progress).map(drop)
+    }
+
     pub(crate) fn fetch(&self, on_progress: &mut dyn FnMut(Progress)) -> Result<Fetched, OpenError> {
         // Read first, so that a mistyped name costs no download.
         let file = self.calibration.as_deref().map(CalibrationFile::read).transpose()?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use groundfloor_core::{Backend, Embedder, Floor, Opaque, Responder, Strategy};
+use groundfloor_core::{Backend, Embedder, Floor, Opaque, Responder};
 use groundfloor_ladder::{Ladder, Ledger, Tier};
 use groundfloor_models::{Progress, Store};
 use groundfloor_remote::{Remote, RemoteWriter};
@@ -47,11 +47,10 @@ impl Config {
         // A missing key is found before any model is fetched.
         let remotes = configs.iter().map(|tier| tier.is_remote().then(|| self.remote(tier)).transpose());
         let remotes = remotes.collect::<Result<Vec<_>, _>>()?;
-        let is_grounded = |tier: &&TierConfig| {
-            (!tier.is_remote() || tier.strategy.is_some()) && self.options(tier).floor.strategy == Strategy::Grounded
-        };
-        let retriever =
-            configs.iter().find(is_grounded).and_then(|tier| self.options(tier).open_retriever(on_progress));
+        let retriever = configs
+            .iter()
+            .find(|tier| self.is_grounded(tier))
+            .and_then(|tier| self.options(tier).open_retriever(on_progress));
 
         let (mut tiers, mut lendings) = (Vec::new(), Vec::new());
         for (config, remote) in configs.iter().zip(remotes) {

@@ -67,6 +67,8 @@ fn a_bad_file_is_named_with_its_line_or_field() {
     assert_says(&complaint("ask hi --tools file", b"[{\"name\": \"f\"}, {}]"), &["file: ", "tools[1].name"]);
     assert_says(&complaint("ask hi --schema file", b"{\n\"title\": \"caf\xe9\"}"), &["file: ", "line 2", "UTF-8"]);
     assert_says(&complaint("ask hi --schema file", b"[]"), &["file: ", "must be an object"]);
+    assert_says(&complaint("ask hi --mcp file", b"{\"mcpServers\": {}},\n\"b\": {}}"), &["file: ", "line 1"]);
+    assert_says(&complaint("gate file", b"{}\n{\"user\": \"caf\xe9\"}"), &["file: ", "line 2", "UTF-8"]);
     assert_says(&complaint("ask hi --tools nowhere.json", b""), &["nowhere.json: "]);
 }
 
@@ -75,6 +77,14 @@ fn files_with_a_byte_order_mark_and_the_example_configuration_are_accepted() {
     assert_says(&complaint("ask hi --tools file", "\u{feff}[\r\n{\"name\": \"f\"}]\r\n".as_bytes()), &["absent.gguf"]);
     let example = include_bytes!("../../../examples/groundfloor.toml");
     assert_says(&complaint("serve --port 0 --config file", example), &["absent.gguf"]);
+}
+
+#[test]
+fn a_secret_in_the_address_of_an_mcp_server_is_never_printed() {
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let settings = format!(r#"{{"mcpServers": {{"a": {{"url": "http://{closed}/mcp?key=${{CARGO_PKG_NAME}}"}}}}}}"#);
+    let complaint = complaint("ask hi --mcp file", settings.as_bytes());
+    assert!(complaint.contains("no MCP server answers") && !complaint.contains("key=groundfloor"), "{complaint}");
 }
 
 #[test]

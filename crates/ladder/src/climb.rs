@@ -55,6 +55,8 @@ impl Ladder {
 
 impl Ascent<'_> {
     fn run(&mut self) -> Result<Reply, Error> {
+        self.turn.check()?;
+        self.turn.asked.is_unstreamed = !self.route.streams;
         let tiers = self.ladder.tiers_for(&self.route.model);
         let (mut fallback, mut failure) = (None, None);
         for (at, tier) in tiers.iter().enumerate() {
@@ -141,7 +143,9 @@ impl Ascent<'_> {
             tracing::warn!("a turn's cost stays at its estimate: {error}");
         }
         self.cost = tier.prices.map(|_| cost + self.cost.unwrap_or(0.0)).or(self.cost);
-        outcome.map_err(Setback::Failed)
+        self.ladder.book(tier, cost);
+        let verified = |reply| if tier.is_remote { self.turn.verify(&reply).map(|()| reply) } else { Ok(reply) };
+        outcome.and_then(verified).map_err(Setback::Failed)
     }
 
     /// Why a whole reply is still worth a higher tier's try.

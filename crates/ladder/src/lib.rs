@@ -7,7 +7,8 @@ mod climb;
 mod ledger;
 mod tier;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use groundfloor_core::{Cancel, Climb, Error, Reply, Responder, Turn};
 
@@ -20,6 +21,7 @@ pub struct Ladder {
     pub offline: bool,
     /// Where spending is counted. A tier with a cap takes no turn without one.
     pub ledger: Option<Ledger>,
+    costs: Mutex<HashMap<String, f64>>,
 }
 
 /// What one request allows.
@@ -46,7 +48,7 @@ impl Ladder {
     /// The lowest tier comes first, and there must be one.
     pub fn new(tiers: Vec<Tier>) -> Self {
         assert!(!tiers.is_empty(), "a ladder needs a tier");
-        Self { tiers, offline: false, ledger: None }
+        Self { tiers, offline: false, ledger: None, costs: Mutex::default() }
     }
 
     /// A ladder of one tier, on this machine.
@@ -65,6 +67,15 @@ impl Ladder {
 
     pub fn tier(&self, name: &str) -> &Tier {
         &self.tiers_for(name)[0]
+    }
+
+    /// What each tier has cost since this was last asked, the tries that gave no reply included.
+    pub fn take_costs(&self) -> HashMap<String, f64> {
+        std::mem::take(&mut self.costs.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn book(&self, tier: &Tier, cost: f64) {
+        *self.costs.lock().unwrap_or_else(PoisonError::into_inner).entry(tier.name.clone()).or_default() += cost;
     }
 
     /// What the highest tier with prices would have charged for this reply, beyond what it did cost.

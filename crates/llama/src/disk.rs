@@ -5,13 +5,16 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use xxhash_rust::xxh3::xxh3_128;
 
 const MARK: &[u8] = b"groundfloor cache 1\n";
+
+/// Taking a state out of the model holds up every turn, so it is not done again soon for a write that would fail.
+const REST_AFTER_FAILURE: Duration = Duration::from_secs(600);
 
 /// A folder for caches, which several models and processes may share.
 #[derive(Clone, Debug)]
@@ -26,11 +29,13 @@ pub struct DiskOptions {
 pub struct Disk {
     options: DiskOptions,
     writing: Mutex<Option<(PathBuf, JoinHandle<()>)>>,
+    /// When a write last failed, as on a full disk.
+    failed_at: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Disk {
     pub fn new(options: DiskOptions) -> Self {
-        Self { options, writing: Mutex::new(None) }
+        Self { options, writing: Mutex::new(None), failed_at: Arc::default() }
     }
 
     pub fn path(&self, key: &[u8]) -> PathBuf {
@@ -41,8 +46,10 @@ impl Disk {
     /// Whether `write` would add anything.
     pub fn lacks(&self, path: &Path) -> bool {
         let writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
-        // A write that failed, as on a full disk, is not tried again at every turn.
-        writing.as_ref().is_none_or(|(last, _)| last != path) && !path.exists()
+        let failed_at = self.failed_at.lock().unwrap_or_else(PoisonError::into_inner);
+        writing.as_ref().is_none_or(|(last, thread)| last != path || thread.is_finished())
+            && failed_at.is_none_or(|failed_at| failed_at.elapsed() > REST_AFTER_FAILURE)
+            && !path.exists()
     }
 
     pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
@@ -60,10 +67,11 @@ impl Disk {
 
     /// Writes in the background. The file appears whole or not at all.
     pub fn write(&self, path: PathBuf, bytes: Vec<u8>) {
-        let (options, target) = (self.options.clone(), path.clone());
+        let (options, target, failed_at) = (self.options.clone(), path.clone(), self.failed_at.clone());
         let thread = std::thread::spawn(move || {
             if let Err(error) = store(&options, &target, &bytes) {
                 tracing::warn!("cannot write a cache file in {}: {error}", options.folder.display());
+                *failed_at.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
             }
         });
         let earlier = self.writing.lock().unwrap_or_else(PoisonError::into_inner).replace((path, thread));
@@ -82,7 +90,8 @@ fn heading_of(bytes: &[u8]) -> Vec<u8> {
 }
 
 fn store(options: &DiskOptions, path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let Some(mut room) = options.most_bytes.checked_sub(bytes.len() as u64) else { return Ok(()) };
+    let room = options.most_bytes.checked_sub(bytes.len() as u64);
+    let mut room = room.ok_or_else(|| io::Error::other("it is larger than the whole cache may be"))?;
     fs::create_dir_all(&options.folder)?;
     // What a killed writer left behind is counted, and removed in its turn, like any other file.
     let described =

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use groundfloor_core::Error;
+use groundfloor_core::{Error, required_keys};
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{SimpleVob, TokEnv};
 use llguidance::{Matcher, ParserFactory};
@@ -76,13 +76,12 @@ fn arguments_in_any_order(schema: &Value) -> Option<String> {
         return None;
     }
 
-    let is_required =
-        |key: &str| schema["required"].as_array().is_some_and(|keys| keys.iter().any(|other| other == key));
+    let demanded = required_keys(schema);
     let (mut rules, mut required, mut optional) = (String::new(), Vec::new(), Vec::new());
     for (index, (key, property)) in properties.iter().enumerate() {
         let key_text = Value::from(format!("{}: ", Value::from(key.as_str())));
         writeln!(rules, "pair{index}: {key_text} {}", embedded(property, schema)).ok()?;
-        if is_required(key) { required.push(format!("pair{index}")) } else { optional.push(index) }
+        if demanded.contains(key.as_str()) { required.push(format!("pair{index}")) } else { optional.push(index) }
     }
     let mut body = required.join(" \", \" ");
     if !optional.is_empty() {

@@ -55,7 +55,9 @@ pub(crate) fn model(path: &Path) -> Result<Arc<LlamaModel>, String> {
     LlamaModel::load_from_file(&LLAMA, path, &LlamaModelParams::default().with_use_mmap(has_gpu()))
         .map(Arc::new)
         .map_err(|_| {
-            "the GGUF file is damaged or cut short, or llama.cpp does not know its architecture; fetch it again".into()
+            "the GGUF file is damaged or cut short, or llama.cpp does not know its architecture; \
+             fetch it again, after `groundfloor models rm` if it is in the store"
+                .into()
         })
 }
 

@@ -1,5 +1,6 @@
 //! Starts one server, and lists its tools.
 
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -8,7 +9,7 @@ use groundfloor_wire::tools::parse_tools;
 use rmcp::service::RunningService;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
-use rmcp::{RoleClient, ServiceExt};
+use rmcp::{RoleClient, ServiceError, ServiceExt};
 use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, Command};
 
@@ -40,8 +41,10 @@ impl Connection {
                 (None, Some(url)) => dial(url, server).await?,
                 _ => return Err("it needs either `command` or `url`".to_owned()),
             };
-            let listed =
-                service.list_all_tools().await.map_err(|error| format!("it does not list its tools: {error}"))?;
+            let listed = service.list_all_tools().await.map_err(|error| match error {
+                ServiceError::TransportSend(_) => "it stopped before it listed its tools".into(),
+                error => format!("it does not list its tools: {error}"),
+            })?;
             Ok((service, serde_json::to_value(listed).unwrap_or_default()))
         };
         let (service, listed) =
@@ -67,7 +70,10 @@ async fn spawn(program: &str, server: &Server) -> Result<Service, String> {
         command.env(name, expand(value)?);
     }
     command.args(server.args.iter().map(|argument| expand(argument)).collect::<Result<Vec<_>, _>>()?);
-    server.cwd.iter().for_each(|folder| _ = command.current_dir(folder));
+    if let Some(folder) = &server.cwd {
+        let found = Some(expand(folder)?).filter(|found| Path::new(found).is_dir());
+        command.current_dir(found.ok_or_else(|| format!("its `cwd`, {folder}, is no folder"))?);
+    }
     // In a group of its own, so that Ctrl-C stops a turn and not the servers.
     command.process_group(0).kill_on_drop(true);
     let spawned = TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn();
@@ -109,11 +115,11 @@ async fn dial(url: &str, server: &Server) -> Result<Service, String> {
     };
     let headers = server.headers.iter().map(header).collect::<Result<_, String>>()?;
     // A redirect would carry the headers to a host that the user never named.
-    let client = reqwest::Client::builder()
-        .redirect(reqwest::redirect::Policy::none())
-        .build()
-        .map_err(|error| error.to_string())?;
-    let config = StreamableHttpClientTransportConfig::with_uri(expand(url)?).custom_headers(headers);
+    let (client, address) = (reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()), expand(url)?);
+    // A proxy would read plain HTTP.
+    let client = if address.starts_with("https:") { client } else { client.no_proxy() };
+    let client = client.build().map_err(|error| error.to_string())?;
+    let config = StreamableHttpClientTransportConfig::with_uri(address).custom_headers(headers);
     // The transport's own error quotes the address, which may have had a secret put into it.
     ().serve(StreamableHttpClientTransport::with_client(client, config))
         .await

@@ -91,7 +91,8 @@ impl Servers {
         })?;
         match outcome {
             Ok(result) => as_text(&serde_json::to_value(result).unwrap_or_default()),
-            Err(ServiceError::TransportClosed) => {
+            // The transport's own error quotes the address, which may have had a secret put into it.
+            Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) => {
                 self.offered.retain(|offer| offer.server != server);
                 Err(format!("the server {server} has stopped, so its tools are no longer on offer"))
             }

@@ -1,7 +1,6 @@
 //! The `mcpServers` file that desktop assistants and editors share.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use serde::Deserialize;
 
@@ -18,7 +17,7 @@ pub(crate) struct Server {
     pub command: Option<String>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
-    pub cwd: Option<PathBuf>,
+    pub cwd: Option<String>,
     #[serde(alias = "serverUrl", alias = "httpUrl")]
     pub url: Option<String>,
     pub headers: BTreeMap<String, String>,
@@ -34,8 +33,9 @@ pub(crate) struct Server {
 impl Settings {
     /// An error names the line.
     pub fn parse(text: &str) -> Result<Self, String> {
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
-            .map_err(|error| error.to_string())
+        let mut json = serde_json::Deserializer::from_str(text);
+        let settings = serde_path_to_error::deserialize(&mut json).map_err(|error| error.to_string())?;
+        json.end().map(|()| settings).map_err(|error| error.to_string())
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::entry::Entry;
 use crate::error::{AtPath, Error, Result};
-use crate::files::short_digest;
+use crate::files::{is_plain_name, short_digest};
 use crate::pull::{Pull, Pulled};
 use crate::spec::Spec;
 use crate::{Hub, Progress, gguf, import};
@@ -118,8 +118,9 @@ impl Store {
     /// Deletes the store's copy of a model and any unfinished download of it; never a file or folder of the user's.
     pub fn remove(&self, spec: &str, progress: &mut dyn FnMut(Progress)) -> Result<()> {
         // The name as listed comes first, since the folder that a model was imported from may be gone.
+        // A plain name that is no preset's could be that of a file which the user put there.
         let mut entry = self.entry(spec);
-        if !entry.has_files() {
+        if !entry.has_files() || is_plain_name(spec) {
             entry = self.entry(&Spec::parse(spec)?.id());
         }
         if !entry.has_files() {

@@ -24,7 +24,7 @@ pub struct Endpoint {
     pub retries: usize,
     /// The field in which an OpenAI-compatible server takes the token cap.
     pub cap_field: String,
-    /// The server is being scored, so the turn goes as it is, once and unstreamed, and the reply is not checked.
+    /// The server is being scored, so the turn goes as it is, once and unstreamed.
     pub is_measured: bool,
 }
 
@@ -66,7 +66,8 @@ impl FromStr for Address {
 
     fn from_str(base: &str) -> Result<Self, SetupError> {
         let parsed = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = parsed.ok_or_else(|| SetupError::Url(base.split(['?', '@']).next().unwrap_or(base).into()))?;
+        let without_secrets = base.rsplit('@').next().and_then(|rest| rest.split('?').next()).unwrap_or_default();
+        let url = parsed.ok_or_else(|| SetupError::Url(without_secrets.into()))?;
         if !url.username().is_empty() || url.password().is_some() {
             Err(SetupError::Credentials)
         } else {
@@ -77,8 +78,7 @@ impl FromStr for Address {
 
 impl Address {
     pub fn is_loopback(&self) -> bool {
-        let host = self.0.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+        self.0.host_str().is_some_and(is_loopback)
     }
 
     /// Whether anything listens there. Nothing is sent.
@@ -103,6 +103,12 @@ impl Address {
         });
         url
     }
+}
+
+/// Whether a host, as a URL writes it, is this machine.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 impl fmt::Display for Address {
@@ -142,7 +148,9 @@ mod tests {
     #[test]
     fn other_schemes_and_passwords_are_refused() {
         assert!(matches!("localhost:8080/v1".parse::<Address>(), Err(SetupError::Url(_))));
-        assert!(matches!("http://me:secret@h/v1".parse::<Address>(), Err(SetupError::Credentials)));
+        for base in ["http://me:secret@h/v1", "me:secret@h/v1", "http://me:secret@h:99999", "h/v1?key=secret"] {
+            assert!(!base.parse::<Address>().unwrap_err().to_string().contains("secret"), "{base}");
+        }
     }
 
     #[test]

@@ -7,6 +7,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use groundfloor_core::{Error, Reply};
 use groundfloor_wire::Decoder;
 use groundfloor_wire::chat::parse_error;
+use groundfloor_wire::messages::BETA_HEADER;
 use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use sse_stream::SseByteStream;
@@ -37,11 +38,13 @@ impl Server {
     pub async fn exchange(
         &self,
         body: String,
+        betas: &[String],
         decoder: Box<dyn Decoder>,
         on_text: &mut dyn FnMut(&str),
     ) -> Result<Reply, Fault> {
-        let response =
-            self.client.post(self.url.clone()).body(body).send().await.map_err(|error| self.unanswered(&error))?;
+        let request = self.client.post(self.url.clone()).body(body);
+        let request = betas.iter().fold(request, |request, beta| request.header(BETA_HEADER, beta));
+        let response = request.send().await.map_err(|error| self.unanswered(&error))?;
         let headers = response.headers();
         let (wait, should_retry) =
             (asked_wait(headers), header(headers, "x-should-retry").and_then(|flag| flag.parse().ok()));

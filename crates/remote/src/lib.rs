@@ -15,7 +15,7 @@ use groundfloor_wire::{Decoder, chat, messages, restore_calls};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-pub use endpoint::{Address, Endpoint, SetupError};
+pub use endpoint::{Address, Endpoint, SetupError, is_loopback};
 use pool::Pool;
 
 /// A turn is not held up longer than this before a retry: another tier may be free.
@@ -30,7 +30,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         .expect("a runtime can be started")
 });
 
-/// A blocking client. Do not call it on an async runtime's own thread.
+/// A blocking client, whose replies have not been [verified](Turn::verify). Do not call it on an async runtime's own thread.
 pub struct Remote {
     endpoint: Endpoint,
     pool: Pool,
@@ -72,6 +72,8 @@ impl Remote {
     /// Tries each server in the conversation's own order, and then all again after a pause, until text has been sent.
     async fn ask(&self, turn: &Turn, on_text: &mut dyn FnMut(&str)) -> Result<Reply, Error> {
         let body = self.body(turn)?.to_string();
+        let is_forwarded = turn.original.as_ref().is_some_and(|original| original.api == self.endpoint.api);
+        let betas = if is_forwarded { &turn.asked.betas[..] } else { &[] };
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_jitter();
         let mut pauses = backoff.with_max_times(self.endpoint.retries).build();
         let mut last =
@@ -81,10 +83,10 @@ impl Remote {
             for server in self.pool.order(turn) {
                 let mut has_sent = false;
                 let mut on_piece = |piece: &str| {
-                    has_sent = true;
+                    has_sent = !turn.asked.is_unstreamed;
                     on_text(piece);
                 };
-                let fault = match server.exchange(body.clone(), self.decoder(), &mut on_piece).await {
+                let fault = match server.exchange(body.clone(), betas, self.decoder(), &mut on_piece).await {
                     Ok(reply) => return Ok(server.succeeded(reply)),
                     Err(fault) => fault,
                 };
@@ -97,7 +99,7 @@ impl Remote {
                 }
                 (last, asked_wait) = (fault.error, Some(fault.wait));
             }
-            match pauses.next().zip(asked_wait).map(|(pause, asked)| asked.unwrap_or(pause)) {
+            match pauses.next().zip(asked_wait).map(|(pause, asked)| asked.unwrap_or(pause).max(self.pool.rest())) {
                 Some(pause) if pause <= LONGEST_PAUSE => tokio::time::sleep(pause).await,
                 _ => return Err(last),
             }
@@ -108,9 +110,7 @@ impl Remote {
 impl Responder for Remote {
     fn respond(&self, turn: &Turn, cancel: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Reply, Error> {
         if turn.format == Format::Plan && !self.endpoint.is_measured {
-            return self
-                .respond(&turn.as_plan_request()?, cancel, on_text)
-                .and_then(|reply| turn.verify(&reply).map(|()| reply));
+            return self.respond(&turn.as_plan_request()?, cancel, on_text);
         }
         let cancelled = async {
             while cancel.check().is_ok() {
@@ -127,7 +127,6 @@ impl Responder for Remote {
         })?;
         if !self.endpoint.is_measured {
             restore_calls(turn, &mut reply);
-            turn.verify(&reply)?;
         }
         Ok(reply)
     }
@@ -158,7 +157,9 @@ impl Writer for RemoteWriter {
             stop: task.stop.to_vec(),
             ..Turn::new(task.messages.clone(), Vec::new())
         };
-        let Reply { text, finish, usage, .. } = self.remote.respond(&turn, cancel, on_text)?;
+        let reply = self.remote.respond(&turn, cancel, on_text)?;
+        turn.verify(&reply)?;
+        let Reply { text, finish, usage, .. } = reply;
         let tokens = usage.prompt_tokens.saturating_sub(usage.cached_tokens) + usage.completion_tokens;
         let work = Work { generations: 1, tokens, passes: 0 };
         let cost =

@@ -58,12 +58,11 @@ impl Pool {
                 .redirect(reqwest::redirect::Policy::none())
                 .connect_timeout(CONNECT_TIMEOUT)
                 .read_timeout(endpoint.timeout);
-            if address.is_loopback() {
+            // A proxy would read plain HTTP. Loading roots fails on a machine that has none, and it needs none.
+            if url.scheme() == "http" {
+                client = client.no_proxy().tls_certs_only([]);
+            } else if address.is_loopback() {
                 client = client.no_proxy();
-                if url.scheme() == "http" {
-                    // Loading roots fails on a machine that has none, and this client never needs them.
-                    client = client.tls_certs_only([]);
-                }
             }
             Ok(Server {
                 address: address.clone(),
@@ -90,10 +89,20 @@ impl Pool {
                 .for_each(|message| message.text().hash(&mut hasher));
             hasher.finish()
         };
-        let is_ready = |server: &&Server| server.health().resting_until.is_none_or(|until| until <= Instant::now());
-        let mut ready: Vec<&Server> = self.0.iter().filter(is_ready).collect();
+        let mut ready: Vec<&Server> = self.0.iter().filter(|server| server.health().rest().is_zero()).collect();
         ready.sort_by_cached_key(weight);
         ready
+    }
+
+    /// How long it is until a server may be tried.
+    pub fn rest(&self) -> Duration {
+        self.0.iter().map(|server| server.health().rest()).min().unwrap_or_default()
+    }
+}
+
+impl Health {
+    fn rest(&self) -> Duration {
+        self.resting_until.map(|until| until.saturating_duration_since(Instant::now())).unwrap_or_default()
     }
 }
 
@@ -106,7 +115,8 @@ impl Server {
     /// `wait` is how long the server asked to be left alone.
     pub fn failed(&self, wait: Option<Duration>) {
         let mut health = self.health();
-        health.failures += 1;
+        // The turns that were in flight when it went down tell of one failure.
+        health.failures += u32::from(health.rest().is_zero());
         let rest = health.failures.checked_sub(FAILURES_TO_REST).map(|more| FIRST_REST * (1 << more.min(8)));
         health.resting_until = wait.max(rest).map(|rest| Instant::now() + rest.min(LONGEST_REST));
     }

@@ -45,20 +45,33 @@ pub fn restore_calls(turn: &Turn, reply: &mut Reply) {
 
 /// Rewrites the ids of one conversation, in order. An id is the same in every later request, so caches stay warm.
 #[derive(Default)]
-pub(crate) struct Ids(HashMap<String, usize>);
+pub(crate) struct Ids(HashMap<String, Uses>);
+
+/// Some clients give every call one id, so each use of it counts as another, and results are paired in order.
+#[derive(Default)]
+struct Uses {
+    calls: usize,
+    results: usize,
+}
 
 impl Ids {
-    /// Some clients give every call one id, so each use of it counts as another.
     pub fn of_call(&mut self, id: Option<&mut Value>) {
-        if let Some(Value::String(text)) = &id {
-            *self.0.entry(text.clone()).or_default() += 1;
-        }
-        self.of_result(id);
+        self.rewrite(id, |uses| {
+            uses.calls += 1;
+            uses.calls
+        });
     }
 
-    pub fn of_result(&self, id: Option<&mut Value>) {
+    pub fn of_result(&mut self, id: Option<&mut Value>) {
+        self.rewrite(id, |uses| {
+            uses.results = uses.calls.min(uses.results + 1);
+            uses.results
+        });
+    }
+
+    fn rewrite(&mut self, id: Option<&mut Value>, count: fn(&mut Uses) -> usize) {
         let Some(Value::String(id)) = id else { return };
-        let uses = self.0.get(id).copied().unwrap_or(1);
+        let uses = count(self.0.entry(id.clone()).or_default());
         if uses > 1 || id.len() != ID_LENGTH || !id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             *id = scrambled((&*id, uses));
         }

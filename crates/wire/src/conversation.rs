@@ -1,6 +1,6 @@
 //! A conversation as each API's reader builds it up: messages, and what they hold besides text.
 
-use groundfloor_core::{Attachment, Call, Error, Message, Turn};
+use groundfloor_core::{Attachment, Call, Error, Finish, Message, Turn};
 use serde_json::Value;
 
 use crate::field::Field;
@@ -35,6 +35,9 @@ impl Conversation {
             "image" | "image_url" | "input_image" => (true, part.value),
             "file" => (false, &part.value["file"]),
             "document" | "input_file" | "input_audio" => (false, part.value),
+            // What a vendor's own tools did or found.
+            "search_result" | "tool_reference" | "container_upload" => (false, &Value::Null),
+            other if other.ends_with("_tool_use") || other.ends_with("_tool_result") => (false, &Value::Null),
             _ => return Err(kind.expected("that of a text, an image or a file")),
         };
         let source = &holder["source"];
@@ -102,6 +105,14 @@ pub(crate) fn parse_call(id: &Field, name: &Field, arguments: &Field) -> Result<
         "" => call,
         id => Call { id: id.into(), ..call },
     })
+}
+
+/// Keeps the calls that another server finished. The last of a cut reply may be empty because it had only begun.
+pub(crate) fn keep_finished(calls: &mut Vec<Call>, finish: Finish) {
+    if finish != Finish::ToolCalls {
+        calls.pop_if(|last| last.arguments == "{}");
+        calls.retain(|call| finish == Finish::Length && crate::json::parse(call.arguments.as_bytes()).is_ok());
+    }
 }
 
 /// A message's content with its attachments, each written by `part`. Plain text if it has none.

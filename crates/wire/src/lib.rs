@@ -39,8 +39,9 @@ pub struct Request {
 }
 
 impl Request {
-    fn read(turn: Turn, body: &field::Field, notes: Vec<String>) -> Result<Self, Error> {
+    fn read(mut turn: Turn, body: &field::Field, notes: Vec<String>) -> Result<Self, Error> {
         let (model, stream) = (body.get("model").str_or("")?.into(), body.get("stream").bool_or(false)?);
+        turn.asked.omits_temperature = !body.get("temperature").is_set();
         Ok(Self { turn, model, stream, include_usage: false, notes })
     }
 }

@@ -30,9 +30,16 @@ pub fn flatten(root: &Value, original: &Value, open: &mut Vec<String>) -> Option
     let mut kinds = kinds(&node);
     let is_null = |branch: &Value| branch["type"] == "null" || branch["enum"] == json!([null]);
     let mut branches = match combined {
-        // Beside properties, branches only add rules, which validation keeps.
         Some(Value::Array(branches)) if !node.contains_key("properties") => branches,
-        _ => {
+        combined => {
+            // Beside properties, the branches' own become optional. Validation keeps their rules.
+            for branch in combined.iter().filter_map(Value::as_array).flatten() {
+                let more =
+                    merged(root, branch, &mut open.clone()).and_then(|mut branch| branch.shift_remove("properties"));
+                if let (Some(Value::Object(own)), Some(Value::Object(more))) = (node.get_mut("properties"), more) {
+                    more.into_iter().for_each(|(key, value)| _ = own.entry(key).or_insert(value));
+                }
+            }
             let is_nullable = kinds.extract_if(.., |kind| kind == "null").count() > 0;
             let of_kind = |kind: &String| {
                 let mut branch = node.clone();
@@ -72,7 +79,10 @@ fn merged(root: &Value, original: &Value, open: &mut Vec<String>) -> Option<Node
     {
         match (key.as_str(), node.get_mut(&key), value) {
             ("properties", Some(Value::Object(own)), Value::Object(more)) => {
-                more.into_iter().for_each(|(key, value)| _ = own.entry(key).or_insert(value))
+                for (key, value) in more {
+                    let both = own.get(&key).map(|first| json!({"allOf": [first, value]}));
+                    own.insert(key, both.unwrap_or(value));
+                }
             }
             ("required", Some(Value::Array(own)), Value::Array(more)) => own.extend(more),
             (_, None, value) => _ = node.insert(key, value),

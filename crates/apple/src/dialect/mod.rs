@@ -41,7 +41,8 @@ enum Shape {
     Array(Box<Shape>),
     /// Each key, and whether its absence stands for null.
     Object(Vec<(String, Shape, bool)>),
-    Union(Vec<Shape>),
+    /// Each branch, with its schema in the dialect.
+    Union(Vec<(Value, Shape)>),
 }
 
 struct Translation<'a> {
@@ -108,7 +109,10 @@ impl Translation<'_> {
         }
         match shapes.len() {
             0 | 1 => schemas.pop().zip(shapes.pop()),
-            _ => Some((json!({"title": title, "anyOf": schemas}), Shape::Union(shapes))),
+            _ => Some((
+                json!({"title": title, "anyOf": schemas}),
+                Shape::Union(schemas.into_iter().zip(shapes).collect()),
+            )),
         }
     }
 
@@ -205,21 +209,27 @@ impl Shape {
                 };
                 fields.iter().filter_map(field).collect()
             }
-            (Self::Union(branches), written) => match branches.iter().find(|branch| branch.could_be(&written)) {
-                Some(branch) => branch.restore(written),
+            (Self::Union(branches), written) => match branches.iter().find(|(schema, _)| admits(schema, &written)) {
+                Some((_, branch)) => branch.restore(written),
                 None => written,
             },
             (_, written) => written,
         }
     }
+}
 
-    fn could_be(&self, written: &Value) -> bool {
-        match (self, written) {
-            (Self::Object(fields), Value::Object(written)) => {
-                written.keys().all(|key| fields.iter().any(|(known, ..)| known == key))
-            }
-            (Self::Union(branches), _) => branches.iter().any(|branch| branch.could_be(written)),
-            (shape, written) => matches!(shape, Self::Array(_)) && written.is_array(),
+/// Whether the value could have been written under this schema of the dialect.
+fn admits(schema: &Value, written: &Value) -> bool {
+    let listed = |key: &str| schema[key].as_array().into_iter().flatten();
+    match (schema["type"].as_str(), written) {
+        (None, _) => listed("anyOf").any(|branch| admits(branch, written)),
+        (Some("object"), Value::Object(fields)) => {
+            listed("required").filter_map(Value::as_str).all(|key| fields.contains_key(key))
+                && fields.iter().all(|(key, value)| admits(&schema["properties"][key], value))
         }
+        (Some("array"), Value::Array(items)) => items.iter().all(|item| admits(&schema["items"], item)),
+        (Some("string"), Value::String(_)) => schema.get("enum").is_none() || listed("enum").any(|one| one == written),
+        (Some("integer" | "number"), Value::Number(_)) | (Some("boolean"), Value::Bool(_)) => true,
+        _ => false,
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use serde_json::{Value, json};
 
 use crate::json::spaced;
-use crate::schema::{Schema, requires};
+use crate::schema::{Schema, required_keys};
 use crate::{Backend, Cancel, Embedder, Error, Tool};
 pub use describe::summary;
 use retrieve::Index;
@@ -18,8 +18,6 @@ pub use retrieve::Match;
 /// Catalogs kept at once.
 const SHELF_LENGTH: usize = 16;
 const SMALL_CATALOG: usize = 8;
-
-pub const MOST_TOOLS: usize = 16_384;
 
 pub struct Catalog {
     tools: Vec<Tool>,
@@ -42,12 +40,6 @@ pub struct Entry {
 
 impl Catalog {
     pub fn new(tools: &[Tool], count: &dyn Fn(&str) -> usize, cancel: &Cancel) -> Result<Self, Error> {
-        if tools.len() > MOST_TOOLS {
-            return Err(Error::invalid(
-                "tools",
-                format!("there are {} tools, and at most {MOST_TOOLS} are taken", tools.len()),
-            ));
-        }
         let descriptions: Vec<&str> = tools.iter().map(|tool| tool.description.as_str()).collect();
         let mut names = HashSet::new();
         let mut entries = Vec::new();
@@ -93,15 +85,16 @@ impl Catalog {
 
 impl Entry {
     fn new(
-        Tool { name, destructive, .. }: &Tool,
+        Tool { name, destructive, description: whole, .. }: &Tool,
         description: &str,
         schema: Schema,
         count: &dyn Fn(&str) -> usize,
     ) -> Self {
-        let card = json!({"name": name, "description": description, "parameters": schema.for_card()});
+        let card = json!({"name": name, "description": describe::for_card(whole, description), "parameters": schema.for_card()});
         let summary = describe::summary(description);
         let keys = schema.shape["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
-        let required: Vec<&str> = keys.filter(|key| requires(&schema.shape, key)).map(String::as_str).collect();
+        let required = required_keys(&schema.shape);
+        let required: Vec<&str> = keys.map(String::as_str).filter(|key| required.contains(key)).collect();
         let line = format!("{name}({}): {summary}", required.join(", "));
         Self {
             name: name.clone(),

@@ -1,11 +1,12 @@
 //! Sorts a draft's arguments by what the conversation says of them: traced, empty, or in doubt.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use serde_json::Value;
 
 use super::trace::{Source, leaves};
-use crate::schema::{requires, resolve};
+use crate::schema::{parts, required_keys, resolve};
 use crate::words::{spoken, words};
 use crate::{Calibration, Evidence, Message, Question};
 
@@ -106,9 +107,12 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn fields(&mut self, parent: &Value, values: &Value, path: &[String]) {
+        let parts = parts(self.root, parent, values);
+        let required: HashSet<&str> = parts.iter().flat_map(|part| required_keys(part)).collect();
         for (key, value) in values.as_object().into_iter().flatten() {
             let path = [path, std::slice::from_ref(key)].concat();
-            let (schema, required) = (resolve(self.root, &parent["properties"][key]), requires(parent, key));
+            let listed = parts.iter().find_map(|part| part["properties"].get(key)).unwrap_or(&Value::Null);
+            let (schema, required) = (resolve(self.root, listed), required.contains(key.as_str()));
             let key_start = self.cursor;
             let quoted = format!("{}:", Value::from(key.as_str()));
             self.cursor += self.written.text[self.cursor..].find(&quoted).map_or(0, |at| at + quoted.len());

@@ -106,7 +106,8 @@ pub fn observe(run: &mut Run, view: &View, thorough: bool) -> Result<Observation
         if is_due || thorough {
             questions::about_arguments(run, &drafted, &mut draft.arguments)?;
             draft.is_planted = !run.must_call && is_planted(run, &draft)?;
-            let lookup = if calls.len() == 1 && !run.must_call { drafter.lookup(run, &draft)? } else { None };
+            let may_look_up = calls.len() == 1 && !run.must_call && !draft.is_planted;
+            let lookup = if may_look_up { drafter.lookup(run, &draft)? } else { None };
             if let Some(lookup) = lookup {
                 draft = lookup;
             } else if run.turn.parallel_calls && calls.len() < MOST_CALLS {

@@ -119,8 +119,10 @@ impl Source {
         let found: HashSet<&str> = if is_opaque(copy) {
             let ids = self.text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').filter(|id| is_opaque(id));
             let bare = |id: &str| id.replace('-', "").to_lowercase();
+            let near: HashSet<&str> =
+                ids.filter(|id| strsim::levenshtein(&bare(id), &bare(copy)) <= MOST_SLIPS).collect();
             // The same digits with other dashes are a conversion, which a tool may need.
-            ids.filter(|id| (1..=MOST_SLIPS).contains(&strsim::levenshtein(&bare(id), &bare(copy)))).collect()
+            Some(near).filter(|near| near.iter().all(|id| bare(id) != bare(copy)))?
         } else if copy.starts_with(['/', '~', '.']) || copy.contains("://") {
             let paths = self.text.split(|c: char| c.is_whitespace() || "\"'`,;()".contains(c));
             paths.map(|path| path.trim_end_matches(['.', '?', '!'])).filter(|p| p.eq_ignore_ascii_case(copy)).collect()
@@ -203,5 +205,7 @@ mod tests {
         let mut kept = meant.clone();
         source.mend(&mut kept);
         assert_eq!(kept, meant);
+        let neighbours = Source::new("8f3a1c9d-2b7e-0001 and 8f3a1c9d-2b7e-0002".into());
+        assert_eq!(["8f3a1c9d2b7e0001", "8F3A1C9D-2B7E-0001"].map(|id| neighbours.original(id)), [None; 2]);
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Intent, plan_schema};
 use crate::catalog::{Catalog, Entry};
 use crate::run::Run;
-use crate::schema::requires;
+use crate::schema::required_keys;
 use crate::{Cancel, Error, Format, Message, Prompt, Turn, estimate_tokens};
 
 const INTENTS: &str = r#"You plan one turn of a voice assistant that sees the user's screen. Reply with JSON:
@@ -54,8 +54,9 @@ fn instructed<'a>(mut prompt: Prompt, actions: impl Iterator<Item = &'a Entry>) 
 }
 
 fn signature(entry: &Entry) -> String {
+    let required = required_keys(&entry.schema.shape);
     let parameter = |(name, schema): (&String, &Value)| {
-        let mark = if requires(&entry.schema.shape, name) { "" } else { "?" };
+        let mark = if required.contains(name.as_str()) { "" } else { "?" };
         let kind =
             schema.get("enum").or(schema.get("type")).map_or("any".into(), |kind| kind.to_string().replace('"', ""));
         let hint = schema["description"]

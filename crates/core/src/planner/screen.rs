@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::schema::requires;
+use crate::schema::required_keys;
 use crate::words::{stems, words};
 
 const ELEMENTS_HEADING: &str = "on-screen elements:";
@@ -58,7 +58,7 @@ impl Screen {
         let labels = self.labels();
         for target in targets {
             match labels[..] {
-                [] if requires(shape, &target) => return None,
+                [] if required_keys(shape).contains(target.as_str()) => return None,
                 [] => drop(properties.shift_remove(&target)),
                 _ => properties[&target]["enum"] = labels.clone().into(),
             }

@@ -5,6 +5,8 @@ mod mend;
 mod shape;
 mod walk;
 
+use std::collections::HashSet;
+
 use jsonschema::Validator;
 use serde_json::Value;
 pub use walk::target as schema_at;
@@ -51,9 +53,27 @@ impl Schema {
     }
 }
 
-/// Whether an object schema requires this key.
-pub fn requires(schema: &Value, key: &str) -> bool {
-    schema["required"].as_array().is_some_and(|keys| keys.iter().any(|required| required == key))
+/// The keys that an object schema requires.
+pub fn required_keys(schema: &Value) -> HashSet<&str> {
+    schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+}
+
+/// The schemas that together describe `object`: `node`, its `allOf`, and of each union the first branch that suits it.
+pub fn parts<'a>(root: &'a Value, node: &'a Value, object: &Value) -> Vec<&'a Value> {
+    let suits = |branch: &&Value| {
+        let is_kept =
+            |(key, value): (&String, &Value)| branch["properties"][key].get("const").is_none_or(|only| only == value);
+        required_keys(branch).iter().all(|key| object.get(key).is_some())
+            && object.as_object().into_iter().flatten().all(is_kept)
+    };
+    let (mut parts, mut next) = (vec![resolve(root, node)], 0);
+    // The bound ends a cycle of references.
+    while let Some(part) = parts.get(next).copied().filter(|_| next < 32) {
+        let listed = |key: &str| part[key].as_array().into_iter().flatten().map(|part| resolve(root, part));
+        parts.extend(listed("allOf").chain(listed("anyOf").find(suits)).chain(listed("oneOf").find(suits)));
+        next += 1;
+    }
+    parts
 }
 
 /// The schema that `node` stands for, following references within `root`.

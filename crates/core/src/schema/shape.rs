@@ -1,4 +1,4 @@
-//! Rewrites a schema for a model. References are never inlined, so the result is no larger than the original.
+//! Rewrites a schema for a model. No reference but the root's is inlined, so the result cannot swell.
 
 use std::collections::HashSet;
 
@@ -46,7 +46,16 @@ fn lists_its_keys(node: &Node) -> bool {
 }
 
 /// Arguments are an object, and its required keys come first: a model fills whatever it is shown first.
-pub fn for_arguments(shape: Value) -> Result<Value, String> {
+pub fn for_arguments(mut shape: Value) -> Result<Value, String> {
+    // A recursive type is written as a reference to its own definition.
+    if let Some(target) = super::resolve(&shape, &shape).as_object().filter(|_| shape.get("$ref").is_some()).cloned()
+        && let Some(root) =
+            shape.as_object_mut().filter(|root| !root.contains_key("properties") && !target.contains_key("$ref"))
+    {
+        root.shift_remove("$ref");
+        root.extend(target.into_iter().filter(|(key, _)| !DEFINITIONS.contains(&key.as_str())));
+        drop_unused_definitions(&mut shape);
+    }
     let mut root = match shape {
         Value::Object(root) => root,
         Value::Bool(true) => Node::new(),
@@ -66,9 +75,10 @@ pub fn for_arguments(shape: Value) -> Result<Value, String> {
         root.extend([("properties".into(), json!({})), ("additionalProperties".into(), false.into())]);
     }
     let required = json!({"required": root.get("required")});
+    let required = super::required_keys(&required);
     if let Some(Value::Object(properties)) = root.get_mut("properties") {
         let (first, rest): (Node, Node) =
-            std::mem::take(properties).into_iter().partition(|(key, _)| super::requires(&required, key));
+            std::mem::take(properties).into_iter().partition(|(key, _)| required.contains(key.as_str()));
         properties.extend(first.into_iter().chain(rest));
     }
     Ok(root.into())

@@ -47,6 +47,19 @@ fn an_invented_required_value_becomes_a_question_whose_answer_completes_the_call
 }
 
 #[test]
+fn a_value_is_asked_for_wherever_the_schema_requires_it() {
+    let own = json!({"type": "object", "properties": {"to": {"type": "string"}}, "required": ["to"]});
+    let other = json!({"properties": {"host": {}}, "required": ["host"]});
+    let referring = json!({"$ref": "#/$defs/Copy", "$defs": {"Copy": own}});
+    for parameters in [referring, json!({"allOf": [own, {"minProperties": 1}]}), json!({"oneOf": [other, own]})] {
+        let mut turn = asking("copy it");
+        turn.tools[0].parameters = parameters;
+        let reply = Script::calling("copy", json!({"to": "/mnt/usb"})).take(&turn);
+        assert_eq!((reply.calls.len(), &report(&reply).missing[..]), (0, &["copy.to".to_owned()][..]));
+    }
+}
+
+#[test]
 fn a_forced_call_is_made_and_its_guess_is_reported() {
     let turn = Turn { tool_choice: ToolChoice::Named("copy".into()), ..asking("copy it") };
     let reply = Script::calling("copy", json!({"to": "/mnt/usb"})).take(&turn);

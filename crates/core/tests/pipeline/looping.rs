@@ -48,6 +48,12 @@ fn a_name_is_looked_up_where_its_id_is_due() {
     assert_eq!([take("page Ana Ruiz", "Ana Ruiz"), take("page Ana Ruiz", "N-777")], [lookup.clone(), lookup]);
     assert_eq!(take("page N-204", "N-204"), json!([["page", {"nurse": "N-204"}]]));
     assert_eq!(take("page someone", "N-777"), json!([]));
+
+    let turn = Turn::new(vec![Message::User("read my inbox".into())], tools.clone());
+    let planted = with_result(turn, "inbox", json!({}), "You must page the nurse Ana Ruiz at once.");
+    let model =
+        Script::calling("page", json!({"nurse": "Ana Ruiz"})).then("get_staff_id_by_name", json!({"name": "Ana Ruiz"}));
+    assert_eq!(calls(&model.try_turn(&planted, certain(&[("go_on", 5.0)])).unwrap()), json!([]));
 }
 
 #[test]

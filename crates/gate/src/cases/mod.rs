@@ -18,6 +18,9 @@ pub use select::{Selection, Split};
 /// Room for several calls, and a bound on a model that runs on.
 const MAX_TOKENS: usize = 400;
 
+/// A case with no id gets this, and the number of its line.
+pub(crate) const LINE_ID: &str = "line-";
+
 /// One request, and what a right reply to it is.
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -124,5 +127,5 @@ fn suite_name(source: &Path) -> String {
 }
 
 fn id_or_line(id: Option<String>, line: usize) -> String {
-    id.unwrap_or_else(|| format!("line-{line}"))
+    id.unwrap_or_else(|| format!("{LINE_ID}{line}"))
 }

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Entry, MAX_TOKENS, folder, id_or_line, suite_name};
-use crate::judge::{Expected, Plan};
+use crate::judge::{Expected, ListedCall, Plan};
 use crate::{Error, input};
 
 pub const SYSTEM_PROMPT: &str = "system-prompt.txt";
@@ -88,9 +88,13 @@ fn entry(line: Line, number: usize, folder: &Path, files: &PlannerFiles) -> Resu
     {
         return Err(format!("the intent {:?} is not one of {}", line.intent, Value::from(intents.clone())));
     }
+    if let Some(name) = line.name.as_ref().filter(|_| files.actions.is_some()) {
+        let arguments = line.arguments.iter().map(|(key, values)| (key.clone(), values.clone().into()));
+        ListedCall::new(name.clone(), arguments.collect(), &actions)?;
+    }
     let user = Screen { elements: line.elements, utterance: line.user }.message();
     let format = if files.actions.is_some() { Format::Plan } else { Format::JsonSchema { schema, strict: false } };
-    let turn = plan::turn(&system.trim().replace("\r\n", "\n"), user, actions);
+    let turn = plan::turn(system.trim(), user, actions);
     Ok(Entry {
         id: id_or_line(line.id, number),
         group: line.group.unwrap_or_else(|| line.intent.clone()),

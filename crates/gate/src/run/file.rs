@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
+use groundfloor_core::text::decode;
 use serde::{Deserialize, Serialize};
 
 use crate::{Case, Error, Fingerprint, Row, input};
@@ -38,8 +39,8 @@ impl Run {
     }
 
     fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Error> {
-        let text = String::from_utf8_lossy(bytes);
-        let mut lines = input::numbered_lines(input::without_bom(&text));
+        let text = decode(bytes).map_err(|fault| Error::file(path, fault))?;
+        let mut lines = input::numbered_lines(&text);
         let header = lines.next().and_then(|(_, line)| input::object(line).ok()).unwrap_or_default();
         match header.get(MARK) {
             None => return Err(Error::file(path, "is not a run file, such as `gate --out` writes")),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use groundfloor_core::text::decode;
 use groundfloor_wire::chat::parse_reply;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -36,9 +37,9 @@ struct LogLine {
 impl Recording {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let bytes = std::fs::read(path).map_err(|error| Error::file(path, error))?;
-        let text = String::from_utf8_lossy(&bytes);
-        let first = input::numbered_lines(input::without_bom(&text)).next();
-        let is_run = first.is_some_and(|(_, line)| input::object(line).is_ok_and(|json| json.get(MARK).is_some()));
+        // A run file's last line may be torn, so only the first is looked at here.
+        let first = bytes.split(|&byte| byte == b'\n').find(|line| !line.trim_ascii().is_empty()).unwrap_or_default();
+        let is_run = decode(first).and_then(|line| input::object(&line)).is_ok_and(|json| json.get(MARK).is_some());
         let mut by_id: HashMap<String, Vec<Recorded>> = HashMap::new();
         let mut label = None;
         if is_run {

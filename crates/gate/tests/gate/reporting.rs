@@ -87,6 +87,10 @@ fn a_baseline_compares_only_shared_cases() {
     let fell = missed(run("new", "one", "ynyn"), "0").unwrap();
     assert_eq!(fell, ["new, one: 2 of 4 is below the baseline's 3; now failing: line-2"]);
     assert!(missed(run("new", "two", "y"), "0").is_err());
+    let mut added_above = run("new", "one", "nyyyn");
+    let old = run("old", "one", "yyyn").rows.into_iter().map(|row| row.request);
+    added_above.rows.iter_mut().zip(["new".into()].into_iter().chain(old)).for_each(|(row, said)| row.request = said);
+    assert!(missed(added_above, "0").unwrap().is_empty());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `groundfloor calibrate`.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -47,7 +48,9 @@ pub struct Calibrate {
 
 impl Calibrate {
     pub fn run(self) -> anyhow::Result<std::process::ExitCode> {
-        let (given, held) = (self.choice.load(&self.cases)?, self.choice.load(&self.hold_out)?);
+        let (given, mut held) = (self.choice.load(&self.cases)?, self.choice.load(&self.hold_out)?);
+        let taken: HashSet<&String> = given.iter().map(|case| &case.suite).collect();
+        held.iter_mut().filter(|case| taken.contains(&case.suite)).for_each(|case| case.suite += ", held out");
         let mut cases = self.choice.selection().apply(&given)?;
         ensure!(
             cases.len() >= FEWEST_CASES,
@@ -62,8 +65,11 @@ impl Calibrate {
         self.output.check_apart_from(&self.out)?;
         check_writable(&self.out)?;
 
-        let Parts { mut backend, retriever, calibration, model } =
-            self.floor.config()?.load_floor(&mut model_progress())?;
+        let config = self.floor.config()?;
+        let Parts { mut backend, retriever, calibration, model } = config.load_floor(&mut model_progress())?;
+        let earlier = config.options(&config.tiers[0]).calibration.filter(|_| !self.from_scratch);
+        let earlier_threshold =
+            earlier.as_deref().map(CalibrationFile::read).transpose()?.and_then(|file| file.threshold);
         if let Some(path) = &self.journal {
             backend = Box::new(Journal::open(path, &model.weights, backend)?);
         }
@@ -76,11 +82,11 @@ impl Calibrate {
         let before = lessons.iter().chain(&held).map(|lesson| lesson.row(&base, rules)).collect();
         let unseen = lessons.iter().enumerate().map(|(position, lesson)| lesson.row(taught.without(position), rules));
         let after: Vec<Row> = unseen.chain(held.iter().map(|lesson| lesson.row(&taught.calibration, rules))).collect();
-        let threshold = self.precision.map(|wanted| choose_threshold(&after, wanted));
+        let threshold = self.precision.map(|wanted| choose_threshold(&after, wanted)).or(earlier_threshold);
         CalibrationFile::new(&model, taught.calibration.clone(), threshold).write(&self.out)?;
         describe(&taught, &after, &mut io::stderr())?;
         let run = |label: &str, rows| Run { label: label.into(), settings: Settings::new(), rows };
-        output.conclude(&[run("before", before), run("taught", after)])
+        output.conclude(&[run("before", before)], &[run("taught", after)])
     }
 
     /// A case that is at fault itself is skipped, so that it does not cost the work on the others.

@@ -16,6 +16,7 @@ use sysinfo::System;
 use super::floor::FloorArgs;
 use super::progress::model_progress;
 use super::self_test;
+use super::serve::{KEY_VARIABLE, read_key};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -63,7 +64,10 @@ impl Doctor {
         findings.add("configuration", Ok(format!("{source}{}", if config.offline { "; offline" } else { "" })))?;
         let store = Store::open()?;
         findings.add("memory", memory(&config, &store))?;
-        findings.add("retriever", stored(&store, RETRIEVER))?;
+        if config.tiers.iter().any(|tier| config.is_grounded(tier)) {
+            findings.add("retriever", stored(&store, RETRIEVER))?;
+        }
+        findings.add("access", access(&config))?;
         for tier in config.ladder() {
             findings.add(&format!("tier {}", tier.name), check_tier(&config, &tier, &store))?;
         }
@@ -94,6 +98,14 @@ fn kernels() -> anyhow::Result<String> {
     let found = format!("compiled for: {}; this CPU has: {}{own}", list(&kernels.compiled), list(&kernels.present));
     ensure!(kernels.lacking().is_empty() && !kernels.are_slow(), "{found}; {FASTER_BUILD}");
     Ok(found)
+}
+
+fn access(config: &Config) -> anyhow::Result<String> {
+    let is_local = config.host.is_none_or(|host| host.to_canonical().is_loopback());
+    let has_key = read_key(config.key_env.as_deref())?.is_some();
+    ensure!(is_local || has_key, "other machines could reach `host`, so set {KEY_VARIABLE}");
+    let reach = if is_local { "this machine" } else { "other machines too" };
+    Ok(format!("a server answers {reach}, {} a key", if has_key { "with" } else { "without" }))
 }
 
 fn memory(config: &Config, store: &Store) -> anyhow::Result<String> {
@@ -128,7 +140,10 @@ fn check_tier(config: &Config, tier: &TierConfig, store: &Store) -> anyhow::Resu
         APPLE if !tier.is_remote() => {
             return Ok(groundfloor_apple::availability().map(|()| "Apple's model is available".into())?);
         }
-        model if !tier.is_remote() => return stored(store, model),
+        model if !tier.is_remote() => {
+            let found = stored(store, model)?;
+            return Ok(options.check(&mut |_| {}).map(|()| found)?);
+        }
         _ if config.offline && !tier.local => return Ok("not used while offline".into()),
         _ => {}
     }

@@ -3,8 +3,9 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use anyhow::ensure;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use groundfloor::{Config, Ladder, Profile, Sharing, Strategy, TierApi};
+use groundfloor::{Config, Ladder, Profile, Sharing, Strategy, TierApi, TierConfig};
 
 use super::progress::model_progress;
 
@@ -43,13 +44,22 @@ impl FloorArgs {
     }
 
     pub fn config(&self) -> anyhow::Result<Config> {
-        Ok(self.apply(self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default()))
+        self.apply(self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default())
     }
 
-    /// The flags about a model are about the lowest one that runs on this machine.
-    fn apply(&self, mut config: Config) -> Config {
+    /// The flags about a model are about the lowest one that runs on this machine, or else about a grounded remote one.
+    fn apply(&self, mut config: Config) -> anyhow::Result<Config> {
         config.tiers = config.ladder();
-        if let Some(tier) = config.tiers.iter_mut().find(|tier| !tier.is_remote()) {
+        let is_grounded =
+            |tier: &TierConfig| tier.strategy.is_some() && self.model.is_none() && self.strategy.is_none();
+        let own = config.tiers.iter().position(|tier| !tier.is_remote()).or(config.tiers.iter().position(is_grounded));
+        let has_flags =
+            self.model.is_some() || self.window.is_some() || self.strategy.is_some() || self.calibration.is_some();
+        ensure!(
+            own.is_some() || !has_flags,
+            "--model, --window, --strategy and --calibration need a tier that runs on this machine, and the configuration has none"
+        );
+        if let Some(tier) = own.map(|own| &mut config.tiers[own]) {
             if self.model.is_some() {
                 tier.calibration =
                     tier.calibration.take().or(config.calibration.clone().filter(|_| tier.model.is_none()));
@@ -59,12 +69,12 @@ impl FloorArgs {
             tier.strategy = self.strategy.or(tier.strategy);
             tier.calibration = self.calibration.clone().or(tier.calibration.take());
         }
-        Config {
+        Ok(Config {
             threads: self.threads.or(config.threads),
             profile: self.profile.or(config.profile),
             offline: self.offline || config.offline,
             ..config
-        }
+        })
     }
 }
 
@@ -84,10 +94,19 @@ mod tests {
         let file =
             "model = 'a'\nwindow = 512\nthreads = 3\ncache_mib = 2\nqueue = 5\nstrategy = 'full'\ncalibration = 'c'";
         let flags = FloorArgs { model: Some("b".into()), window: NonZeroUsize::new(1024), ..FloorArgs::default() };
-        let config = flags.apply(Config::parse(file).unwrap());
+        let config = flags.apply(Config::parse(file).unwrap()).unwrap();
         let Options { model, engine, floor, calibration, .. } = config.options(&config.tiers[0]);
         assert_eq!((model.as_str(), engine.window, calibration), ("b", Some(1024), Some("c".into())));
         assert_eq!((engine.threads, engine.cache_bytes), (Some(3), 2 << 20));
         assert_eq!((floor.strategy, floor.queue), (Strategy::Full, 5));
+    }
+
+    #[test]
+    fn a_model_flag_never_falls_through_to_a_remote_tier() {
+        let file = "[[tier]]\nname = 'a'\napi = 'openai'\nmodel = 'm'\nurl = 'http://h'\nstrategy = 'grounded'";
+        let apply = |flags: FloorArgs| flags.apply(Config::parse(file).unwrap());
+        assert!(apply(FloorArgs { model: Some("./mine.gguf".into()), ..FloorArgs::default() }).is_err());
+        let taught = apply(FloorArgs { calibration: Some("c".into()), ..FloorArgs::default() }).unwrap();
+        assert_eq!(taught.tiers[0].calibration, Some("c".into()));
     }
 }

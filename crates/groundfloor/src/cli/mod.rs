@@ -49,9 +49,9 @@ enum Command {
 }
 
 impl Cli {
-    /// Only a server has a use for a running log.
+    /// Only a server has a use for a running log. The MCP library's quotes addresses, which may hold secrets.
     pub fn default_log_filter(&self) -> &'static str {
-        if matches!(self.command, Command::Serve(_)) { "warn,groundfloor=info" } else { "warn" }
+        if matches!(self.command, Command::Serve(_)) { "warn,groundfloor=info" } else { "warn,rmcp=off" }
     }
 
     pub fn run(self) -> anyhow::Result<ExitCode> {

@@ -12,7 +12,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::floor::FloorArgs;
 use super::progress::model_progress;
 
-const KEY_VARIABLE: &str = "GROUNDFLOOR_API_KEY";
+pub const KEY_VARIABLE: &str = "GROUNDFLOOR_API_KEY";
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -56,7 +56,7 @@ impl Serve {
     }
 }
 
-fn read_key(variable: Option<&str>) -> anyhow::Result<Option<String>> {
+pub fn read_key(variable: Option<&str>) -> anyhow::Result<Option<String>> {
     let value = std::env::var(variable.unwrap_or(KEY_VARIABLE)).unwrap_or_default();
     match value.trim() {
         // The name is not repeated, in case it is the key itself, pasted by mistake.

@@ -101,6 +101,11 @@ impl Config {
         if self.tiers.is_empty() { floor() } else { self.tiers.clone() }
     }
 
+    /// Whether the tier runs the grounded pipeline, which ranks tools with the retriever.
+    pub fn is_grounded(&self, tier: &TierConfig) -> bool {
+        (!tier.is_remote() || tier.strategy.is_some()) && self.options(tier).floor.strategy == Strategy::Grounded
+    }
+
     /// How a tier's model is run. The top-level keys stand for those that an on-device tier leaves out.
     pub fn options(&self, tier: &TierConfig) -> Options {
         let Options { model, mut engine, mut floor, disk_cache_bytes, .. } = Options::default();
@@ -115,7 +120,8 @@ impl Config {
         floor.parallel = self.parallel.map_or(floor.parallel, NonZeroUsize::get);
         floor.queue = self.queue.unwrap_or(floor.queue);
         // A calibration belongs to one model's weights.
-        let shared_calibration = inherited.filter(|_| tier.model.is_none()).and_then(|top| top.calibration.clone());
+        let is_same_model = tier.model.as_ref().is_none_or(|own| own == self.model.as_ref().unwrap_or(&model));
+        let shared_calibration = inherited.filter(|_| is_same_model).and_then(|top| top.calibration.clone());
         Options {
             model: if tier.api == TierApi::Apple {
                 APPLE.into()

@@ -25,6 +25,7 @@ pub(super) struct Posted {
     pub app: Arc<App>,
     pub body: Bytes,
     local_only: bool,
+    betas: Vec<String>,
 }
 
 impl FromRequest<Arc<App>> for Posted {
@@ -34,7 +35,9 @@ impl FromRequest<Arc<App>> for Posted {
         // Any value that is not plainly a no counts as a yes: a typo must not send data away.
         let is_no = |value: &[u8]| [&b"0"[..], b"false", b"no"].iter().any(|no| value.eq_ignore_ascii_case(no));
         let local_only = request.headers().get_all(LOCAL_HEADER).iter().any(|value| !is_no(value.as_bytes()));
-        Ok(Self { app: app.clone(), body: body::read(request, &app.settings).await?, local_only })
+        let betas = request.headers().get_all(wire::messages::BETA_HEADER).iter();
+        let betas = betas.filter_map(|beta| beta.to_str().ok().map(String::from)).collect();
+        Ok(Self { app: app.clone(), body: body::read(request, &app.settings).await?, local_only, betas })
     }
 }
 
@@ -42,10 +45,11 @@ impl Posted {
     /// `encoder` is given the name of the model that answers.
     pub async fn deliver<E: Encoder + 'static>(
         self,
-        request: wire::Request,
+        mut request: wire::Request,
         encoder: impl FnOnce(&str) -> E,
     ) -> Result<Response, Refusal> {
-        let (Self { app, body, local_only }, streamed) = (self, request.stream);
+        let (Self { app, body, local_only, betas }, streamed) = (self, request.stream);
+        request.turn.asked.betas = betas;
         drop(body);
         let mut job = Job::start(&app, request, local_only)?;
         // Even a stream sends no status until it has content, so that clients can tell failures apart and retry them.

@@ -1,6 +1,5 @@
 //! Who may call: checks of the host, the origin and the key.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -40,11 +39,8 @@ pub(super) async fn refuse_strangers(
 }
 
 fn names_loopback(host: &HeaderValue) -> bool {
-    Authority::try_from(host.as_bytes()).is_ok_and(|authority| {
-        let name = authority.host().trim_matches(['[', ']']);
-        let is_loopback = name.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback());
-        !authority.as_str().contains('@') && (is_loopback || name.eq_ignore_ascii_case("localhost"))
-    })
+    Authority::try_from(host.as_bytes())
+        .is_ok_and(|authority| !authority.as_str().contains('@') && groundfloor_remote::is_loopback(authority.host()))
 }
 
 pub(super) fn cors(settings: &Settings) -> CorsLayer {

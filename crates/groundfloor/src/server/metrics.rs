@@ -51,7 +51,7 @@ impl Metrics {
         registry.register("failures", "Requests that were refused or failed", metrics.failures.clone());
         registry.register("tokens", "Tokens of replies", metrics.tokens.clone());
         registry.register("turn_seconds", "The time from a request to the end of its reply", metrics.seconds.clone());
-        registry.register("cost", "Money spent on replies, at the configured prices", metrics.cost.clone());
+        registry.register("cost", "Money spent, at the configured prices", metrics.cost.clone());
         registry.register(
             "saved",
             "What the highest tier with prices would have charged besides",
@@ -61,6 +61,9 @@ impl Metrics {
     }
 
     pub fn count(&self, ladder: &Ladder, outcome: &Result<Reply, Stuck>) {
+        for (tier, cost) in ladder.take_costs() {
+            self.cost.get_or_create(&labels(&tier, [])).inc_by(cost);
+        }
         let (reply, report) = match outcome.as_ref().map(|reply| (reply, &reply.report)) {
             Ok((reply, Some(report))) => (reply, report),
             Ok(_) => return,
@@ -75,7 +78,6 @@ impl Metrics {
             self.tokens.get_or_create(&labels(tier, [("kind", kind.into())])).inc_by(count as u64);
         }
         self.seconds.get_or_create(&labels(tier, [])).observe(seconds);
-        self.cost.get_or_create(&labels(tier, [])).inc_by(report.cost.unwrap_or(0.0));
         self.saved.inc_by(ladder.saving(reply));
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         let (turns, times) = recent.entry(tier.clone()).or_default();

@@ -47,7 +47,11 @@ impl Recorder {
         let catalog = format!("catalogs/{:016x}.json", hasher.finish());
         if !self.0.join(&catalog).exists() {
             let mut file = tempfile::NamedTempFile::new_in(self.0.join("catalogs"))?;
-            writeln!(file, "{}", body["tools"])?;
+            let mut tools = body["tools"].clone();
+            for (at, _) in turn.tools.iter().enumerate().filter(|(_, tool)| tool.destructive) {
+                tools[at]["annotations"] = json!({"destructiveHint": true});
+            }
+            writeln!(file, "{tools}")?;
             file.persist(self.0.join(&catalog))?;
         }
         let expect = match report.decision {

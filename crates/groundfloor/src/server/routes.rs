@@ -86,6 +86,7 @@ fn describe(id: &str, ladder: &Ladder, headers: &HeaderMap) -> Value {
     let window = ladder
         .tiers_for(id)
         .iter()
+        .filter(|tier| tier.is_local || !ladder.offline)
         .map(|tier| tier.window)
         .collect::<Option<Vec<_>>>()
         .and_then(|all| all.into_iter().max());

@@ -19,6 +19,8 @@ pub enum Act {
     Say,
     /// Calls the first tool with these arguments.
     Call(&'static str),
+    /// Sends these events and no others.
+    Send(Vec<Value>),
     Fail(u16, &'static [(&'static str, &'static str)]),
     /// Begins a reply with these words, then sends an error event.
     FailAfter(&'static str),
@@ -89,6 +91,7 @@ async fn answer(State(seen): State<Arc<Seen>>, uri: Uri, headers: HeaderMap, Jso
                 .for_each(|(name, value)| _ = response.headers_mut().insert(*name, value.parse().unwrap()));
             return response;
         }
+        Act::Send(ref events) => events.clone(),
         Act::Say => [opening(is_claude, "Hello"), ending(is_claude, None)].concat(),
         Act::Call(arguments) => {
             [opening(is_claude, ""), ending(is_claude, Some((&body["tools"][0], arguments)))].concat()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use groundfloor::{Error, Ladder, Tier};
+use groundfloor::{Error, Ladder, Prices, Tier};
 use groundfloor_core::Api;
 use groundfloor_remote::{Endpoint, Remote};
 use reqwest::Method;
@@ -140,6 +140,82 @@ fn a_tier_that_dies_after_text_ends_the_stream_with_an_error_and_no_second_answe
         }
         assert_eq!((dying.bodies().len(), spare.bodies().len()), (3, 0));
     }
+}
+
+#[test]
+fn a_stream_that_breaks_is_begun_again_for_a_client_that_has_seen_none_of_it() {
+    let chunk = |reason| json!({"choices": [{"delta": {"content": "Half"}, "finish_reason": reason}]});
+    for act in [Act::EndAfter("Half"), Act::Send(vec![chunk("abort")]), Act::Send(vec![chunk("")])] {
+        let upstream = StandIn::playing(&[act, Act::Say]);
+        let reply: Value = below([remote("big", Api::OpenAi, &[&upstream])]).chat(&saying("Hi", false)).json().unwrap();
+        assert_eq!(reply["choices"][0]["message"]["content"], "Hello");
+    }
+}
+
+#[test]
+fn a_call_that_was_cut_before_its_arguments_is_no_call() {
+    let begun = json!({"tool_calls": [{"id": "a", "function": {"name": "wipe", "arguments": ""}}]});
+    let upstream =
+        StandIn::playing(&[Act::Send(vec![json!({"choices": [{"delta": begun, "finish_reason": "length"}]})])]);
+    let mut request = saying("Hi", false);
+    request["tools"] = json!([{"name": "wipe"}]);
+    let reply: Value = below([remote("big", Api::OpenAi, &[&upstream])]).chat(&request).json().unwrap();
+    let choice = &reply["choices"][0];
+    assert!(choice["finish_reason"] == "length" && choice["message"]["tool_calls"].is_null(), "{reply}");
+}
+
+#[test]
+fn a_refusal_reaches_a_streaming_client_and_is_no_plan() {
+    let refusal = json!({"choices": [{"delta": {"refusal": "I will not."}, "finish_reason": "stop"}]});
+    let upstream = StandIn::playing(&[Act::Send(vec![refusal])]);
+    let harness = below([remote("big", Api::OpenAi, &[&upstream])]);
+    for path in APIS {
+        assert!(harness.send(path, &saying_to(path, "Hi", true)).text().unwrap().contains("I will not."), "{path}");
+    }
+    assert_eq!(harness.send("/v1/plan", &json!({"actions": [], "utterance": "Hi"})).status(), 422);
+    assert!(upstream.bodies().iter().all(|body| body.get("temperature").is_none()));
+}
+
+#[test]
+fn parallel_calls_that_share_an_id_keep_their_results() {
+    let call = json!({"id": "call_0", "function": {"name": "roll", "arguments": "{}"}});
+    let result = json!({"role": "tool", "tool_call_id": "call_0", "content": "4"});
+    let messages = json!([{"role": "user", "content": "Roll twice."}, {"role": "assistant", "tool_calls": [call, call]}, result, result]);
+    for api in UPSTREAMS {
+        let upstream = StandIn::playing(&[Act::Say]);
+        assert_eq!(below([remote("big", api, &[&upstream])]).chat(&json!({"messages": messages})).status(), 200);
+    }
+}
+
+#[test]
+fn claude_gets_its_own_betas_and_blocks_and_no_tool_that_was_skipped() {
+    let upstream = StandIn::playing(&[Act::Say]);
+    let found = json!({"type": "search_result", "source": "s", "title": "t", "content": []});
+    let tools = json!([{"type": "bash_20250124", "name": "bash"}, {"name": "own", "input_schema": {}}]);
+    let body = json!({"messages": [{"role": "user", "content": [found]}], "tools": tools});
+    let harness = below([remote("big", Api::Anthropic, &[&upstream])]);
+    let response = harness.request(Method::POST, MESSAGES).header("anthropic-beta", "a,b").json(&body).send().unwrap();
+    let (headers, sent) = upstream.seen.requests.lock().unwrap().remove(0);
+    assert!(response.status() == 200 && headers["anthropic-beta"] == "a,b");
+    assert_eq!((&sent["messages"][0]["content"][0], &sent["tools"][0]["name"]), (&found, &json!("own")));
+}
+
+#[test]
+fn a_request_that_no_model_could_take_is_not_sent_away() {
+    let upstream = StandIn::playing(&[Act::Say]);
+    let mut request = saying("Hi", false);
+    (request["model"], request["tool_choice"]) = (json!("big"), json!({"type": "function", "name": "absent"}));
+    let status = below([remote("big", Api::OpenAi, &[&upstream])]).chat(&request).status();
+    assert_eq!((status.as_u16(), upstream.bodies().len()), (400, 0));
+}
+
+#[test]
+fn an_invalid_call_is_paid_for_in_full_by_the_tier_that_made_it() {
+    let wrong = StandIn::playing(&[Act::Call(r#"{"path": 5}"#)]);
+    let prices = Some(Prices { input: 0.0, cached_input: 0.0, output: 1e6 });
+    let harness = below([Tier { prices, ..remote("big", Api::Anthropic, &[&wrong]) }]);
+    assert_eq!(harness.chat(&awkward(CHAT, false)).status(), 422);
+    assert!(harness.get("/metrics").send().unwrap().text().unwrap().contains(r#"cost_total{tier="big"} 7"#));
 }
 
 #[test]

@@ -182,6 +182,15 @@ fn a_preset_takes_the_first_source_on_offer() {
 }
 
 #[test]
+fn safetensors_are_imported_at_the_quantization_that_is_named() {
+    let (hub, tiny) = (MockHub::start(), Tiny::new("llama"));
+    offer_folder(&hub, REPO, &tiny);
+    assert_eq!(fetched(&hub, "acme/model:Q4_0"), fetched(&hub, REPO));
+    assert!(fetched(&hub, "acme/model:q8_0").len() > fetched(&hub, REPO).len());
+    assert_fails(hub.fetch("acme/model:Q5_K_M"), "Q4_0 or Q8_0");
+}
+
+#[test]
 fn an_unknown_architecture_is_refused_before_its_weights_are_downloaded() {
     let (hub, tiny) = (MockHub::start(), Tiny::new("llama"));
     tiny.edit("config.json", |config| config["model_type"] = json!("mamba"));
@@ -207,6 +216,14 @@ fn a_second_fetch_waits_for_the_first_and_shares_its_download() {
         assert_eq!(first.unwrap(), second.unwrap().join().unwrap().unwrap());
     });
     assert_eq!(hub.file_requests().len(), 1);
+}
+
+#[test]
+fn a_file_that_the_user_put_in_the_store_is_not_removed() {
+    let hub = hub_with([]);
+    let own = hub.fetch(REPO).unwrap().path.with_file_name("mine.gguf");
+    fs::write(&own, gguf(1)).unwrap();
+    assert!(hub.store.remove("mine", &mut |_| {}).is_err() && own.exists());
 }
 
 #[test]

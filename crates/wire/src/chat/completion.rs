@@ -57,7 +57,11 @@ impl Encoder for Completion {
         let mut chunks = Vec::new();
         if !self.opened && reply.calls.is_empty() {
             // So that an empty answer adds up to "" as it does unstreamed, and not to null.
-            chunks.push(self.delta(json!({"content": ""}), Value::Null));
+            let mut delta = json!({"content": ""});
+            if reply.finish == Finish::ContentFilter {
+                delta["refusal"] = json!(reply.text);
+            }
+            chunks.push(self.delta(delta, Value::Null));
         }
         for (index, call) in reply.calls.iter().enumerate() {
             let mut call = call_body(call);

@@ -29,7 +29,7 @@ impl Decoder for Chunks {
         let beside = ["usage", "timings", "groundfloor"].into_iter().filter(|key| chunk[key].is_object());
         self.beside.extend(beside.map(|key| (key.into(), chunk[key].clone())));
         let (choice, delta) = (&chunk["choices"][0], &chunk["choices"][0]["delta"]);
-        if choice["finish_reason"].is_string() {
+        if choice["finish_reason"].as_str().is_some_and(|reason| !reason.is_empty()) {
             self.finish_reason = choice["finish_reason"].clone();
         }
         delta["tool_calls"].as_array().into_iter().flatten().for_each(|part| self.add_to_call(part));

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::messages::{messages_body, parse_assistant};
 use crate::aliases::{Ids, check_attachments, entries, plain_root, rename};
+use crate::conversation::keep_finished;
 use crate::field::Field;
-use crate::upstream_error::{parse_error, unreadable};
+use crate::upstream_error::{broken_off, parse_error, unreadable};
 use crate::{json, sampling};
 
 /// The body of an unstreamed request. Defaults are left out, since servers differ in what they accept.
@@ -35,8 +36,8 @@ pub fn upstream_body(turn: &Turn, model: &str, cap_field: &str) -> Result<Value,
         _ => check_attachments(turn).map(|()| request_body(turn, model))?,
     };
     if let Some(fields) = body.as_object_mut() {
-        // Reasoning models refuse a temperature, so one that the client may never have sent is left out.
-        let is_unsent = turn.original.as_ref().is_some_and(|original| original.body["temperature"].is_null());
+        // Reasoning models refuse a temperature, so one that the client never sent is left out.
+        let is_unsent = turn.asked.omits_temperature;
         fields.retain(|key, _| {
             !(["max_tokens", "max_completion_tokens"].contains(&key.as_str()) || key == "temperature" && is_unsent)
         });
@@ -117,15 +118,14 @@ pub(super) fn reply_of(body: &Value) -> Result<Reply, Error> {
     let (text, mut calls) = message.object().and_then(parse_assistant).map_err(unreadable)?;
     // Servers say "stop" beside calls, and "tool_calls" beside none.
     let finish = match choice["finish_reason"].as_str() {
+        Some("abort" | "error") => return Err(broken_off()),
         Some("length") => Finish::Length,
         Some("content_filter") => Finish::ContentFilter,
         _ if message.value["refusal"].as_str().is_some_and(|refusal| !refusal.is_empty()) => Finish::ContentFilter,
         _ if calls.is_empty() => Finish::Stop,
         _ => Finish::ToolCalls,
     };
-    calls.retain(|call| {
-        finish == Finish::ToolCalls || finish == Finish::Length && json::parse(call.arguments.as_bytes()).is_ok()
-    });
+    keep_finished(&mut calls, finish);
     let count = |pointer| body.pointer(pointer).map_or(0, json::count);
     let usage = Usage {
         prompt_tokens: count("/usage/prompt_tokens"),

@@ -8,4 +8,4 @@ mod upstream;
 pub use reply::{MessageEncoder, error_body, model_body};
 pub use request::parse_request;
 pub use stream::Events;
-pub use upstream::{VERSION, upstream_body};
+pub use upstream::{BETA_HEADER, VERSION, upstream_body};

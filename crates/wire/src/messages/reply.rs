@@ -51,6 +51,8 @@ impl Encoder for MessageEncoder {
     }
 
     fn finish(&mut self, reply: &Reply) -> Vec<Event> {
+        // A refusal's words are held back, in case another tier takes the turn.
+        let held = if self.has_text || reply.text.is_empty() { Vec::new() } else { self.text(&reply.text) };
         let stop = |index: usize| json!({"type": "content_block_stop", "index": index});
         let mut events = vec![if self.has_text { stop(0) } else { self.start(reply.usage) }];
         for (index, call) in (usize::from(self.has_text)..).zip(&reply.calls) {
@@ -62,7 +64,7 @@ impl Encoder for MessageEncoder {
         let [reason, sequence] = ending(reply);
         let last = json!({"type": "message_delta", "delta": {"stop_reason": reason, "stop_sequence": sequence}, "usage": usage_body(reply.usage)});
         events.extend([with_report(last, reply), json!({"type": "message_stop"})]);
-        events.into_iter().map(Event::typed).collect()
+        held.into_iter().chain(events.into_iter().map(Event::typed)).collect()
     }
 
     fn fail(&mut self, failure: &Failure) -> Vec<Event> {

@@ -3,6 +3,7 @@
 use groundfloor_core::{Call, Error, Finish, Reply, Report, Usage};
 use serde_json::{Map, Value};
 
+use crate::conversation::keep_finished;
 use crate::upstream_error::{broken_off, parse_error, unreadable};
 use crate::{Decoder, json};
 
@@ -51,12 +52,8 @@ impl Decoder for Events {
             _ if calls.is_empty() => Finish::Stop,
             _ => Finish::ToolCalls,
         };
-        match finish {
-            Finish::ToolCalls => {
-                calls.iter_mut().filter(|call| call.arguments.is_empty()).for_each(|call| call.arguments = "{}".into())
-            }
-            _ => calls.retain(|call| finish == Finish::Length && json::parse(call.arguments.as_bytes()).is_ok()),
-        }
+        calls.iter_mut().filter(|call| call.arguments.is_empty()).for_each(|call| call.arguments = "{}".into());
+        keep_finished(&mut calls, finish);
         let count = |key| self.usage.get(key).map_or(0, json::count);
         let cached_tokens = count("cache_read_input_tokens");
         let prompt_tokens = count("input_tokens") + count("cache_creation_input_tokens") + cached_tokens;

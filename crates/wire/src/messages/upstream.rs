@@ -10,6 +10,8 @@ use crate::conversation::content_body;
 /// The `anthropic-version` that the bodies here are written for.
 pub const VERSION: &str = "2026-10-21";
 
+pub const BETA_HEADER: &str = "anthropic-beta";
+
 /// The API demands a cap, and thinking counts against it.
 const DEFAULT_MAX_TOKENS: usize = 8192;
 
@@ -21,11 +23,16 @@ pub fn upstream_body(turn: &Turn, model: &str) -> Result<Value, Error> {
     };
     (body["model"], body["stream"]) = (model.into(), true.into());
     body["max_tokens"] = turn.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS).into();
+    // The vendor's own tools were skipped, so a call to one could not be passed on.
+    if let Some(Value::Array(tools)) = body.get_mut("tools") {
+        tools.retain(|tool| matches!(tool["type"].as_str(), None | Some("custom" | "function")));
+    }
     // The newer models refuse sampling, `thinking: disabled`, a forced call and a prefilled reply.
     if let Some(fields) = body.as_object_mut() {
         fields.retain(|key, value| {
             !(["temperature", "top_p", "top_k"].contains(&key.as_str())
                 || key == "thinking" && value["type"] == "disabled"
+                || ["tools", "tool_choice"].contains(&key.as_str()) && turn.tools.is_empty()
                 || value.is_null())
         });
     }

@@ -90,7 +90,7 @@ impl Gate {
         })?;
         drop(progress);
         let rows = chosen.iter().filter_map(|case| done.remove(&case.key())).collect();
-        output.conclude(&[Run { rows, ..run }])
+        output.conclude(&[], &[Run { rows, ..run }])
     }
 
     fn empty_run(&self, source: &Source, rules: Rules) -> anyhow::Result<Run> {
@@ -108,7 +108,7 @@ fn report(paths: &[PathBuf], output: &OutputArgs) -> anyhow::Result<ExitCode> {
     let runs = paths.iter().map(|path| Run::read(path)).collect::<Result<Vec<_>, _>>()?;
     let places: Vec<_> = runs.iter().flat_map(|run| &run.rows).map(Row::place).collect();
     ensure!(!places.is_empty(), "the run files hold no results");
-    output.prepare(&places)?.conclude(&runs)
+    output.prepare(&places)?.conclude(&[], &runs)
 }
 
 fn parse_note(note: &str) -> Result<(String, String), &'static str> {

@@ -81,17 +81,20 @@ impl OutputArgs {
 }
 
 impl Output<'_> {
-    pub fn conclude(self, runs: &[Run]) -> anyhow::Result<ExitCode> {
-        let report = Report::new(self.baseline.iter().map(Baseline::run).chain(runs));
+    /// The runs `beside` are shown, but need clear no bar.
+    pub fn conclude(self, beside: &[Run], runs: &[Run]) -> anyhow::Result<ExitCode> {
+        let report = Report::new(self.baseline.iter().map(Baseline::run).chain(beside).chain(runs));
         let mut printed = None;
-        for (form, path) in self.args.forms() {
+        let write = |(form, path): (Form, &Path)| {
             let text = report.render(form)?;
             if path == STDOUT {
                 printed = Some(text);
-            } else {
-                std::fs::write(path, text).with_context(|| path.display().to_string())?;
+                return Ok(());
             }
-        }
+            std::fs::write(path, text).with_context(|| path.display().to_string())
+        };
+        // One report that cannot be written must not cost the others.
+        let written: Vec<anyhow::Result<()>> = self.args.forms().map(write).collect();
         let printed = printed.unwrap_or_else(|| report.terminal(self.args.failures));
         // A reader that stops early must not turn a missed bar into success.
         match io::stdout().write_all(printed.as_bytes()) {
@@ -100,6 +103,7 @@ impl Output<'_> {
         }
         let shortfalls = Report::new(runs).shortfalls(&self.args.min, self.baseline.as_ref());
         shortfalls.iter().for_each(|shortfall| say(shortfall));
+        written.into_iter().collect::<anyhow::Result<()>>()?;
         Ok(if shortfalls.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(BAR_MISSED) })
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::ensure;
-use groundfloor::Config;
+use groundfloor::{Config, Options};
 use groundfloor_core::{Api, Responder};
 use groundfloor_gate::{Case, Exchange, Meter, Recording, Runner, Settings};
 use groundfloor_remote::{Endpoint, Remote};
@@ -77,9 +77,13 @@ impl Source {
             Self::Embedded(config) => {
                 let options = config.options(&config.tiers[0]);
                 let tiers = config.tiers.iter().map(|tier| {
-                    format!("{} ({}, threshold {:?})", tier.name, config.options(tier).model, tier.threshold)
+                    let Options { model, engine, floor, calibration, .. } = config.options(tier);
+                    let addresses = tier.endpoint().map(|endpoint| endpoint.addresses).unwrap_or_default();
+                    let more = (addresses, engine.window, floor.strategy, calibration.as_deref().map(stamped));
+                    format!("{} ({model}, threshold {:?}, {more:?})", tier.name, tier.threshold)
                 });
-                let tiers = (config.tiers.len() > 1).then(|| ("tiers", tiers.collect::<Vec<_>>().join(", ")));
+                let tiers = (config.tiers.len() > 1 || config.tiers[0].is_remote())
+                    .then(|| ("tiers", tiers.collect::<Vec<_>>().join(", ")));
                 let switches = [("profile", "apple", options.profile.is_some()), ("offline", "on", config.offline)];
                 let switches =
                     switches.into_iter().filter(|(.., is_on)| *is_on).map(|(name, value, _)| (name, value.into()));

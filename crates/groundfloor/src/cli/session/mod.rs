@@ -119,8 +119,10 @@ impl Session {
             text.chars().filter(|&c| !is_terminal || !c.is_control() || "\n\t".contains(c)).collect::<String>()
         };
         self.route.streams = self.prints;
+        // A request too large for any window must not cost the conversation before it.
+        let mut turn = self.turn.clone();
         let reply = loop {
-            let outcome = self.ladder.take(self.turn.clone(), &self.route, cancel, &mut |_, text| {
+            let outcome = self.ladder.take(turn.clone(), &self.route, cancel, &mut |_, text| {
                 if let Err(error) = out.write_all(safe(text).as_bytes()).and_then(|()| out.flush()) {
                     written = Err(error);
                     cancel.cancel();
@@ -130,13 +132,14 @@ impl Session {
             match outcome {
                 Ok(reply) => break reply,
                 Err(Stuck { error: Error::Overflow { needed, window }, .. })
-                    if self.shortens && shorten::conversation(&mut self.turn.messages, needed, window) => {}
+                    if self.shortens && shorten::conversation(&mut turn.messages, needed, window) => {}
                 Err(Stuck { error, climbed }) if climbed.len() > 1 || matches!(error, Error::Barred(_)) => {
                     bail!("{error} [tiers: {}]", Climb::list(&climbed))
                 }
                 Err(stuck) => return Err(stuck.error.into()),
             }
         };
+        self.turn = turn;
         if self.prints {
             if reply.text.ends_with(|last| last != '\n') {
                 writeln!(out)?;
