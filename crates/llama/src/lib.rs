@@ -15,7 +15,6 @@ mod memory;
 mod reader;
 mod sample;
 mod scheduler;
-mod score;
 mod slots;
 #[cfg(test)]
 mod tests;

@@ -1,26 +1,25 @@
 //! The `Backend` contract, met with a chat GGUF.
 
-use std::ops::ControlFlow;
+mod generate;
+mod score;
+
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use groundfloor_core::{
-    Backend, Cancel, Choice, Cost, Error, Generated, Generation, Next, Output, Prompt, Scored, StopFilter,
-};
+use groundfloor_core::{Backend, Cancel, Choice, Cost, Error, Generated, Generation, Next, Prompt, Scored};
 
 use crate::chat::Chat;
-use crate::decode::Decoding;
 use crate::disk::{Disk, DiskOptions};
-use crate::grammar::{Frame, Grammars};
+use crate::grammar::Grammars;
 use crate::load::{self, LoadError};
 use crate::memory;
 use crate::reader::{Logits, Reader};
 use crate::sample::log_total;
 use crate::scheduler::Scheduler;
-use crate::score::{Candidate, settle};
 use crate::slots::common_prefix;
 use crate::vocab::{MOST_BYTES_A_TOKEN, Token, Vocab};
+use score::settle;
 
 const DEFAULT_WINDOW: usize = 8192;
 
@@ -215,83 +214,11 @@ impl Backend for Engine {
 
     fn generate(
         &self,
-        &Generation { prompt, output, sampling, max_tokens, stop }: &Generation,
+        generation: &Generation,
         cancel: &Cancel,
         on_text: &mut dyn FnMut(&str),
     ) -> Result<Generated, Error> {
-        if let Some((token, _)) = sampling.logit_bias.iter().find(|(token, _)| *token as usize >= self.vocab.size()) {
-            return Err(Error::invalid("logit_bias", format!("this model has no token {token}")));
-        }
-        let tokens = self.tokenize(prompt)?;
-        let syntax = self.chat.syntax();
-        let frame = matches!(prompt.next, Next::Arguments(_)).then(|| Frame {
-            before: &syntax.middle[syntax.middle.trim_end().len()..],
-            after: self.vocab.before_marker(&syntax.close),
-        });
-        let mut decoding = Decoding {
-            vocab: &self.vocab,
-            prompt: tokens.clone(),
-            guide: None,
-            sampling,
-            limit: self.window.saturating_sub(tokens.len()).min(max_tokens.unwrap_or(usize::MAX)),
-            banned: Vec::new(),
-            banned_first: Vec::new(),
-        };
-        match output {
-            Output::Json(schema) => decoding.guide = Some(self.grammars.guide(schema, frame.as_ref())?),
-            Output::Text => {
-                decoding.banned =
-                    [self.vocab.controls(), &self.vocab.markers_in(&format!("{}<think>", syntax.open))].concat();
-                decoding.banned_first.extend(self.call_token(&tokens, prompt)?.filter(|_| !prompt.cards.is_empty()));
-            }
-            Output::Free => {}
-        }
-
-        let could_call = !matches!(output, Output::Json(_)) && !prompt.cards.is_empty();
-        let mut filter = StopFilter::new(stop.iter().map(String::as_str).chain(could_call.then(|| syntax.marker())));
-        let mut bytes = self.chat.opening(&prompt.next, &|text| text.into()).into_bytes();
-        let mut text = String::new();
-        let in_call = matches!(prompt.next, Next::Name | Next::Arguments(_));
-        let mut send = |piece: String| {
-            if !in_call && !piece.is_empty() {
-                on_text(&piece);
-            }
-            text += &piece;
-        };
-        let Scored { value: mut decoded, cost } = self.run((prompt, &tokens), 1, cancel, |reader| {
-            decoding.run(reader, cancel, |piece| {
-                bytes.extend(piece);
-                send(filter.push(piece));
-                match filter.matched() {
-                    Some(stop) if !(matches!(output, Output::Free) && stop == syntax.marker()) => {
-                        ControlFlow::Break(())
-                    }
-                    _ => ControlFlow::Continue(()),
-                }
-            })
-        })?;
-        send(filter.finish());
-
-        if matches!(output, Output::Free) && in_call {
-            text.clear();
-        } else if let Some(Frame { before, after }) = frame {
-            decoded.odds.iter_mut().for_each(|(end, _)| *end = end.saturating_sub(before.len()));
-            text = text.strip_suffix(after).filter(|_| decoded.complete).unwrap_or(&text).trim().to_owned();
-        }
-        let calls = match output {
-            Output::Free => syntax.read(&String::from_utf8_lossy(&bytes)),
-            _ => Vec::new(),
-        };
-        let stop = filter.matched().filter(|matched| stop.iter().any(|stop| stop == matched)).map(String::from);
-        Ok(Generated {
-            text,
-            calls,
-            stop,
-            complete: decoded.complete,
-            tokens: decoded.tokens,
-            odds: decoded.odds,
-            cost,
-        })
+        self.write(generation, cancel, on_text)
     }
 
     fn score(
@@ -301,31 +228,9 @@ impl Backend for Engine {
         margin: f32,
         cancel: &Cancel,
     ) -> Result<Scored<Vec<f32>>, Error> {
-        // Only the last line can be tokenized differently once a choice follows it.
-        let text = self.render(prompt)?;
-        let last_line = &text[text.trim_end().rfind('\n').unwrap_or(0)..];
-        let tokens = self.vocab.tokenize_prompt(&text);
-        let line_tokens = self.vocab.tokenize_prompt(last_line);
-        // Without its ending, a name would also be credited with every longer name that it begins.
-        let ending = if prompt.next == Next::Name { self.chat.syntax().middle.split(' ').next() } else { None };
-        let endings: Vec<(usize, Vec<Token>)> = choices
-            .iter()
-            .map(|choice| {
-                let line = [last_line, &self.vocab.disarm(choice.text), ending.unwrap_or_default()].concat();
-                let with_choice = self.vocab.tokenize_prompt(&line);
-                let shared = common_prefix(&line_tokens, &with_choice);
-                (tokens.len().saturating_sub(line_tokens.len() - shared).max(1), with_choice[shared..].to_vec())
-            })
-            .collect();
-        let scored = endings.iter().map(|(kept, _)| *kept).min().unwrap_or(tokens.len());
-        let mut candidates: Vec<Candidate> = (endings.iter().zip(choices))
-            .map(|((kept, own), choice)| Candidate {
-                tokens: [&tokens[..*kept], own].concat(),
-                scored,
-                score: choice.prior,
-            })
-            .collect();
-        let room = endings.iter().map(|(_, own)| own.len()).max().unwrap_or(0);
+        let (tokens, mut candidates) = self.candidates(prompt, choices)?;
+        let room =
+            candidates.iter().map(|candidate| candidate.tokens.len().saturating_sub(tokens.len())).max().unwrap_or(0);
         self.run((prompt, &tokens), room, cancel, |reader| {
             settle(reader, &mut candidates, margin, cancel)?;
             Ok(candidates.iter().map(|candidate| candidate.score).collect())

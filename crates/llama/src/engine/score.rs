@@ -1,9 +1,11 @@
 //! Scores whole continuations of one prompt, reading only those that could still win.
 
-use groundfloor_core::{Cancel, Error};
+use groundfloor_core::{Cancel, Choice, Error, Next, Prompt};
 
+use super::Engine;
 use crate::reader::Reader;
 use crate::sample::log_total;
+use crate::slots::common_prefix;
 use crate::vocab::Token;
 
 pub struct Candidate {
@@ -12,6 +14,41 @@ pub struct Candidate {
     /// How many of `tokens` the score accounts for. More can only lower it.
     pub scored: usize,
     pub score: f32,
+}
+
+impl Engine {
+    /// The prompt's tokens, and each choice as their continuation.
+    pub(super) fn candidates(
+        &self,
+        prompt: &Prompt,
+        choices: &[Choice],
+    ) -> Result<(Vec<Token>, Vec<Candidate>), Error> {
+        // Only the last line can be tokenized differently once a choice follows it.
+        let text = self.render(prompt)?;
+        let last_line = &text[text.trim_end().rfind('\n').unwrap_or(0)..];
+        let tokens = self.vocab.tokenize_prompt(&text);
+        let line_tokens = self.vocab.tokenize_prompt(last_line);
+        // Without its ending, a name would also be credited with every longer name that it begins.
+        let ending = if prompt.next == Next::Name { self.chat.syntax().middle.split(' ').next() } else { None };
+        let endings: Vec<(usize, Vec<Token>)> = choices
+            .iter()
+            .map(|choice| {
+                let line = [last_line, &self.vocab.disarm(choice.text), ending.unwrap_or_default()].concat();
+                let with_choice = self.vocab.tokenize_prompt(&line);
+                let shared = common_prefix(&line_tokens, &with_choice);
+                (tokens.len().saturating_sub(line_tokens.len() - shared).max(1), with_choice[shared..].to_vec())
+            })
+            .collect();
+        let scored = endings.iter().map(|(kept, _)| *kept).min().unwrap_or(tokens.len());
+        let candidates = (endings.iter().zip(choices))
+            .map(|((kept, own), choice)| Candidate {
+                tokens: [&tokens[..*kept], own].concat(),
+                scored,
+                score: choice.prior,
+            })
+            .collect();
+        Ok((tokens, candidates))
+    }
 }
 
 /// Scores every candidate within `margin` of the best in full. The others keep an upper bound.
