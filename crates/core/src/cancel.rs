@@ -1,5 +1,6 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use crate::Error;
 
@@ -9,10 +10,17 @@ pub struct Cancel(Arc<AtomicBool>);
 
 impl Cancel {
     /// How often whoever waits looks at the flag.
-    pub const POLL: std::time::Duration = std::time::Duration::from_millis(50);
+    pub const POLL: Duration = Duration::from_millis(50);
 
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Ends once the flag is set. `sleep` is that of the caller's runtime.
+    pub async fn wait(&self, sleep: impl AsyncFn(Duration)) {
+        while self.check().is_ok() {
+            sleep(Self::POLL).await;
+        }
     }
 
     pub fn check(&self) -> Result<(), Error> {

@@ -76,15 +76,10 @@ impl Servers {
         let arguments = serde_json::from_str(&call.arguments)
             .map_err(|error| format!("the arguments are not a JSON object: {error}"))?;
         let request = CallToolRequestParams::new(offer.own_name.clone()).with_arguments(arguments);
-        let cancelled = async {
-            while cancel.check().is_ok() {
-                tokio::time::sleep(Cancel::POLL).await;
-            }
-        };
         let (server, patience) = (connection.name.clone(), connection.timeout);
         let outcome = self.runtime.block_on(async {
             tokio::select! {
-                () = cancelled => Err("the user stopped waiting; the call may still take effect".to_owned()),
+                () = cancel.wait(tokio::time::sleep) => Err("the user stopped waiting; the call may still take effect".to_owned()),
                 () = tokio::time::sleep(patience) => Err(format!("the server {server} gave no result in {patience:?}; the call may still take effect")),
                 result = connection.service.call_tool(request) => Ok(result),
             }

@@ -112,16 +112,11 @@ impl Responder for Remote {
         if turn.format == Format::Plan && !self.endpoint.is_measured {
             return self.respond(&turn.as_plan_request()?, cancel, on_text);
         }
-        let cancelled = async {
-            while cancel.check().is_ok() {
-                tokio::time::sleep(Cancel::POLL).await;
-            }
-        };
         // Dropping the request closes its connection, which stops the server's work too.
         let mut reply = RUNTIME.block_on(async {
             tokio::select! {
                 biased;
-                () = cancelled => Err(Error::Cancelled),
+                () = cancel.wait(tokio::time::sleep) => Err(Error::Cancelled),
                 reply = self.ask(turn, on_text) => reply,
             }
         })?;
