@@ -114,7 +114,8 @@ def test_a_pull_outlives_a_kill_a_full_disk_and_a_second_process(tmp_path, monke
             assert any(stage in line for line in killed.stderr or [])
             killed.kill()
         assert run(path).returncode == 1
-    assert run(pull, preexec_fn=disk_is_full_at(5 << 20)).returncode == 1
+    failed = run(pull, preexec_fn=disk_is_full_at(5 << 20))
+    assert failed.returncode == 1 and "imported.gguf" in failed.stderr and run(path).returncode == 1
     assert [process.wait() for process in [subprocess.Popen(pull), subprocess.Popen(pull)]] == [0, 0]
     assert Path(run(path).stdout.strip()).read_bytes() == whole
 
