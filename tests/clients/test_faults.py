@@ -222,3 +222,6 @@ def test_embeddings_lie_close_when_meanings_do(client):
         return sum(a * b for a, b in zip(dog, other, strict=True))
 
     assert closeness(dog) == pytest.approx(1, abs=1e-3) and closeness(puppy) > closeness(tax) + 0.3
+    # A lone text is remembered, and must still get its own vector.
+    alone = [client.embeddings.create(model="any", input=text).data[0].embedding for text in texts * 2]
+    assert alone == [pytest.approx(vector, abs=1e-5) for vector in [dog, puppy, tax] * 2]

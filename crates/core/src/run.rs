@@ -1,6 +1,5 @@
 //! One turn in progress: the checked request, the model, and the account of what the turn has cost.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -35,7 +34,6 @@ pub struct Run<'a> {
     pub report: Report,
     pub usage: Usage,
     pub on_text: &'a mut dyn FnMut(&str),
-    vectors: HashMap<String, Vec<f32>>,
     queued_at: Instant,
     lap_start: Instant,
 }
@@ -90,7 +88,6 @@ impl<'a> Run<'a> {
             usage: Usage::default(),
             catalog,
             on_text,
-            vectors: HashMap::new(),
             queued_at,
             lap_start,
         })
@@ -159,15 +156,13 @@ impl<'a> Run<'a> {
         self.report.timings.model_ms += cost.model_time.as_secs_f64() * 1000.0;
     }
 
-    /// The vector of each text, or none without an embedder. A turn embeds a text once.
+    /// The text's vector, which is empty without an embedder.
     pub fn embed(&mut self, text: &str) -> Result<Vec<f32>, Error> {
         let Some(embedder) = self.embedder else { return Ok(Vec::new()) };
-        if !self.vectors.contains_key(text) {
-            let start = Instant::now();
-            self.vectors.insert(text.into(), embedder.embed(&[text], self.cancel)?.concat());
-            self.report.timings.model_ms += milliseconds(start, Instant::now());
-        }
-        Ok(self.vectors[text].clone())
+        let start = Instant::now();
+        let vector = embedder.embed(&[text], self.cancel)?.concat();
+        self.report.timings.model_ms += milliseconds(start, Instant::now());
+        Ok(vector)
     }
 
     /// How well each tool of the catalog matches the text.

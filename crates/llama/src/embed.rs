@@ -1,5 +1,6 @@
 //! Sentence embeddings for the retriever.
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -8,6 +9,8 @@ use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
+use lru::LruCache;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::disk::{Disk, DiskOptions};
 use crate::engine_error;
@@ -19,10 +22,14 @@ const MOST_TOKENS: usize = 192;
 /// Fewer texts than this are not worth another thread, or a file.
 const MANY_TEXTS: usize = 12;
 
+/// Each step of a loop searches for the same request again, so the vectors of this many lone texts are kept.
+const REMEMBERED: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+
 pub struct SentenceModel {
     model: Arc<LlamaModel>,
     /// Each runs on its caller's thread alone: a second team of OpenMP threads would stop the chat model's spinning.
     idle: Mutex<Vec<Context>>,
+    remembered: Mutex<LruCache<u128, Vec<f32>>>,
     threads: usize,
     disk: Option<Disk>,
 }
@@ -32,7 +39,8 @@ impl SentenceModel {
         let fault = |reason| LoadError::new(path, reason);
         let model = load::model(path).map_err(fault)?;
         let idle = Mutex::new(vec![context(&model).map_err(fault)?]);
-        Ok(Self { model, idle, threads: load::thread_count(threads), disk: disk.map(Disk::new) })
+        let remembered = Mutex::new(LruCache::new(REMEMBERED));
+        Ok(Self { model, idle, remembered, threads: load::thread_count(threads), disk: disk.map(Disk::new) })
     }
 
     /// The tokens of `text`, or its first ones and true if it has more than are read.
@@ -44,6 +52,17 @@ impl SentenceModel {
             tokens.drain(MOST_TOKENS - 1..tokens.len() - 1);
         }
         (tokens, is_cut)
+    }
+
+    fn recall(&self, text: &str, cancel: &Cancel) -> Result<Vec<f32>, Error> {
+        let remembered = || self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = xxh3_128(text.as_bytes());
+        if let Some(known) = remembered().get(&key) {
+            return Ok(known.clone());
+        }
+        let vector = self.embed_in_turn(&[text], cancel)?.concat();
+        remembered().put(key, vector.clone());
+        Ok(vector)
     }
 
     fn embed_in_turn(&self, texts: &[&str], cancel: &Cancel) -> Result<Vec<Vec<f32>>, Error> {
@@ -79,7 +98,9 @@ fn context(model: &Arc<LlamaModel>) -> Result<Context, String> {
 
 impl Embedder for SentenceModel {
     fn embed(&self, texts: &[&str], cancel: &Cancel) -> Result<Vec<Vec<f32>>, Error> {
-        if texts.len() < MANY_TEXTS {
+        if let [text] = texts {
+            return Ok(vec![self.recall(text, cancel)?]);
+        } else if texts.len() < MANY_TEXTS {
             return self.embed_in_turn(texts, cancel);
         }
         std::thread::scope(|scope| {
