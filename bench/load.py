@@ -41,10 +41,10 @@ def apps_in_turn(server: Running) -> None:
 
 def clients(server: Running) -> None:
     essays = [saying(f"Write about {topic}.", max_tokens=32) for topic in TOPICS]
-    calls = [request for at in (4, 5, 6) for request in (app(name)[at] for name in APPS)]
+    calls = [request for at in range(4, 10) for request in (app(name)[at] for name in APPS)]
     for name, requests in (("chat", essays), ("tool calls", calls)):
         rates = []
-        for count, share in ((1, requests[:8:2]), (4, requests[1:8:2])):
+        for count, share in ((1, requests[::2]), (4, requests[1::2])):
             start = time.perf_counter()
             with ThreadPoolExecutor(count) as pool:
                 replies = list(pool.map(server.post, share))

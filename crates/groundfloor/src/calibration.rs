@@ -1,10 +1,9 @@
-//! Calibration files, and the one that ships for the default model.
+//! Calibration files, and those that ship.
 
 use std::io::Write;
 use std::path::Path;
 
 use groundfloor_core::Calibration;
-use groundfloor_models::DEFAULT_MODEL;
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, FileError};
@@ -12,7 +11,8 @@ use crate::files::{self, FileError};
 /// Format 2 added the threshold.
 const VERSION: u32 = 2;
 const WITHOUT_LOGITS: &str = include_str!("../calibrations/no-logits.json");
-const OF_DEFAULT_MODEL: &str = include_str!("../calibrations/smollm3-3b.json");
+const OF_PRESETS: [&str; 2] =
+    [include_str!("../calibrations/smollm3-3b.json"), include_str!("../calibrations/smollm2-1.7b.json")];
 
 /// Heads, and the weights that they were fitted on.
 #[derive(Serialize, Deserialize)]
@@ -89,13 +89,15 @@ impl CalibrationFile {
     }
 }
 
-/// The default preset has heads of its own, whichever of its sources it came from. Those for a model without logits
+/// Some presets have heads of their own, whichever of their sources they came from. Those for a model without logits
 /// read only words and the retriever's vectors, so all such models share them. Any other model has none.
 fn shipped(model: &Identity, has_logits: bool) -> CalibrationFile {
-    let file = CalibrationFile::parse(if has_logits { OF_DEFAULT_MODEL } else { WITHOUT_LOGITS })
-        .expect("the shipped calibrations are valid");
-    let suits = !has_logits || model.name == DEFAULT_MODEL || model.weights == file.weights;
-    if suits { file } else { CalibrationFile::new(model, Calibration::default(), None) }
+    let parse = |text| CalibrationFile::parse(text).expect("the shipped calibrations are valid");
+    if !has_logits {
+        return parse(WITHOUT_LOGITS);
+    }
+    let own = OF_PRESETS.into_iter().map(parse).find(|file| file.model == model.name || file.weights == model.weights);
+    own.unwrap_or_else(|| CalibrationFile::new(model, Calibration::default(), None))
 }
 
 #[cfg(test)]
@@ -103,9 +105,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_default_model_gets_the_shipped_heads() {
+    fn a_model_gets_no_heads_but_its_own() {
         let model = |name: &str| Identity { name: name.into(), weights: "0".into() };
-        assert_ne!(shipped(&model(DEFAULT_MODEL), true).heads, Calibration::default());
+        for preset in [groundfloor_models::DEFAULT_MODEL, "smollm2-1.7b"] {
+            let file = shipped(&model(preset), true);
+            assert!(file.model == preset && file.heads != Calibration::default(), "{preset}");
+        }
         assert_eq!(shipped(&model("other"), true).heads, Calibration::default());
     }
 

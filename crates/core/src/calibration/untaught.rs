@@ -6,7 +6,7 @@ use crate::Intent;
 
 pub fn head(question: Question) -> Head {
     let (bias, signals): (f32, &[(&str, f32)]) = match question {
-        Question::CallDue | Question::MoreDue => (0.0, &[("urge", 0.25)]),
+        Question::CallDue | Question::MoreDue => (0.0, &[("urge", 0.125)]),
         Question::Fits => (-2.0, &[("verdict", 0.3), ("urge", 0.15), ("meaning", 6.0), ("traced", 1.0)]),
         Question::GoOn => (
             -1.0,

@@ -1,5 +1,7 @@
 //! From an observation to a decision. No model is asked here, so teaching can replay it under other heads.
 
+use serde_json::Value;
+
 use super::ground::{Argument, Standing, remove};
 use super::observe::{Draft, Observation};
 use crate::calibration::log_odds;
@@ -25,6 +27,9 @@ const WORTH_RETRYING: f32 = 0.1;
 /// A call that a result seems to ask for is put to the user if it is this likely to be due, and otherwise passed over.
 const SURE_DESPITE_A_RESULT: f32 = 0.7;
 
+/// Below this many nats, a model's certainty about the values that it wrote says nothing more.
+const LEAST_SURPRISE: f32 = 0.01;
+
 const REFUSAL: &str = "I can't do that with the tools I have.";
 
 #[derive(Clone, Debug, Default)]
@@ -44,6 +49,7 @@ pub struct Verdict {
 /// A draft, less the arguments that nobody asked for.
 struct Settled<'a> {
     call: Call,
+    kept: Vec<&'a Argument>,
     dropped: Vec<&'a Argument>,
     missing: Vec<&'a Argument>,
     /// The chance of the least likely required value having been given.
@@ -98,22 +104,7 @@ impl Observation {
         settled.extend(later.map(|pair| self.settle(&pair[1], calibration)).take_while(|next| next.missing.is_empty()));
 
         let drafts = &self.drafts[..settled.len()];
-        let least = |signal| drafts.iter().map(|draft| draft.evidence.signal(signal)).fold(f32::INFINITY, f32::min);
-        let evidence = Evidence::of([
-            ("call_odds", log_odds(due * settled[0].given)),
-            ("optional_odds", log_odds(settled.iter().map(|settled| settled.clear).fold(1.0, f32::min))),
-            ("end_odds", log_odds(1.0 - drafts[drafts.len() - 1].another(calibration))),
-            ("name_odds", least("name_odds")),
-            ("lead", least("lead")),
-            ("value_odds", least("value_odds")),
-            ("traced", least("traced")),
-            ("meaning", least("meaning")),
-            ("repeat", least("repeat")),
-            ("menu", least("menu")),
-            ("after_result", f32::from(self.after_result)),
-            ("arguments", (drafts.iter().map(|draft| draft.arguments.len()).sum::<usize>() as f32).ln_1p()),
-        ]);
-        let evidence = Evidence { states: first.evidence.states.clone(), ..evidence };
+        let evidence = self.evidence_for(&settled, due, calibration);
         let verdict = Verdict {
             decision: Decision::Call,
             confidence: calibration.chance(Question::Right, &evidence),
@@ -132,6 +123,32 @@ impl Observation {
         } else {
             verdict
         }
+    }
+
+    /// What speaks for and against these calls being right. They are the first drafts, in order.
+    fn evidence_for(&self, settled: &[Settled], due: f32, calibration: &Calibration) -> Evidence {
+        let drafts = &self.drafts[..settled.len()];
+        let (first, last) = (&drafts[0], &drafts[drafts.len() - 1]);
+        let least =
+            |signal| (signal, drafts.iter().map(|draft| draft.evidence.signal(signal)).fold(f32::MAX, f32::min));
+        let kept = || settled.iter().flat_map(|settled| &settled.kept);
+        let surprise = -kept().map(|argument| argument.evidence.signal("value_odds")).sum::<f32>();
+        let inexact = kept().filter(|argument| argument.evidence.signal("exact") == 0.0).count();
+        let of_all = [
+            ("call_odds", log_odds(due * settled[0].given)),
+            ("optional_odds", log_odds(settled.iter().map(|settled| settled.clear).fold(1.0, f32::min))),
+            ("end_odds", log_odds(1.0 - last.another(calibration))),
+            ("verdict", first.evidence.signal("verdict")),
+            ("unused_tool", last.closing.as_ref().map_or(0.0, |closing| closing.signal("unused_tool"))),
+            ("after_result", f32::from(self.after_result)),
+            ("arguments", (drafts.iter().map(|draft| draft.arguments.len()).sum::<usize>() as f32).ln_1p()),
+            // On this scale 99% sure of every value is as far from 90% as that is from 37%.
+            ("doubt", (LEAST_SURPRISE + surprise).ln()),
+            ("inexact", (inexact as f32).ln_1p()),
+            ("nested", f32::from(kept().any(|argument| argument.value.is_array() || argument.value.is_object()))),
+        ];
+        let of_weakest = ["name_odds", "lead", "value_odds", "traced", "meaning", "repeat", "menu"].map(least);
+        Evidence { states: first.evidence.states.clone(), ..Evidence::of(of_all.into_iter().chain(of_weakest)) }
     }
 
     fn settle<'a>(&self, draft: &'a Draft, calibration: &Calibration) -> Settled<'a> {
@@ -158,7 +175,9 @@ impl Observation {
                 dropped.extend((chance < 0.5).then_some(argument));
             }
         }
-        Settled { call: Call::new(&draft.name, spaced(&values)), dropped, missing, given, clear }
+        let is_kept = |argument: &&Argument| argument.path.iter().try_fold(&values, Value::get).is_some();
+        let kept = draft.arguments.iter().filter(is_kept).collect();
+        Settled { call: Call::new(&draft.name, spaced(&values)), kept, dropped, missing, given, clear }
     }
 
     /// No call, when one was due with this chance.

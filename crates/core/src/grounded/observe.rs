@@ -19,7 +19,7 @@ use crate::{Calibration, Call, Error, Evidence, Message, Prompt, Question};
 const MOST_CALLS: usize = 16;
 
 /// Below this chance that a call is due, none is drafted.
-const WORTH_DRAFTING: f32 = 0.03;
+const WORTH_DRAFTING: f32 = 0.15;
 
 /// Everything that a turn's decision rests on.
 #[derive(Clone)]
@@ -100,7 +100,10 @@ pub fn observe(run: &mut Run, view: &View, thorough: bool) -> Result<Observation
         let drafted = Prompt { calls: calls.clone(), ..prompt };
         let mut is_due = true;
         if calls.len() == 1 && !run.must_call {
-            questions::ask(run, &drafted, if seen.after_result { GO_ON } else { FITS }, &mut draft.evidence)?;
+            // After a result, the urge and the state at the opening say all that the answer would.
+            if !(seen.after_result && run.backend.has_logits()) {
+                questions::ask(run, &drafted, if seen.after_result { GO_ON } else { FITS }, &mut draft.evidence)?;
+            }
             is_due = run.calibration.chance(seen.questions()[1], &draft.evidence) >= seen.least_due(&draft);
         }
         if is_due || thorough {

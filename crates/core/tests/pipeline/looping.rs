@@ -86,3 +86,12 @@ fn an_explanation_says_where_each_value_came_from() {
         values.iter().map(|value| (value.argument.as_str(), value.source.as_str(), value.fate)).collect();
     assert_eq!(said, [("to", "the user's words", Fate::Kept), ("tries", "the model", Fate::Dropped)]);
 }
+
+#[test]
+fn after_a_result_a_model_with_logits_is_not_asked_whether_to_go_on() {
+    let model = Script::calling("copy", json!({"to": "/a"}));
+    let reply = model.take(&with_result(asking("copy it to /a"), "list", json!({}), "/a"));
+    assert_eq!(calls(&reply), json!([["copy", {"to": "/a"}]]));
+    let prompts = model.prompts.lock().unwrap();
+    assert!(prompts.iter().flat_map(|prompt| &prompt.messages).all(|message| !message.text().contains("still needed")));
+}

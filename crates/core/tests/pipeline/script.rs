@@ -22,7 +22,7 @@ pub struct Script {
 
 impl Script {
     pub fn calling(name: &'static str, arguments: Value) -> Self {
-        let (calls, agrees_to) = (vec![(name, arguments)], vec!["that function", "still needed"]);
+        let (calls, agrees_to) = (vec![(name, arguments)], vec!["that function"]);
         Self { window: 4096, calls, parallel: 1, urge: 12.0, agrees_to, json: json!({}), prompts: Arc::default() }
     }
 
