@@ -5,12 +5,15 @@ import os
 import resource
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
 
+import httpx
+import openai
 import pytest
-from conftest import BINARY, KEY, PATIENCE, ROOT
+from conftest import BINARY, KEY, PATIENCE, ROOT, Server
 
 HELLO = {"model": "auto", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 2}
 
@@ -70,6 +73,67 @@ def test_an_idle_model_is_unloaded_and_comes_back(start_server, tmp_path):
     client = server.connect()
     eventually(lambda: "unloaded" in server.log.read_text())
     assert client.chat.completions.create(**HELLO).choices[0].message.content
+
+
+def health(server):
+    return httpx.get(server.url.replace("v1", "health"), trust_env=False, timeout=5)
+
+
+def overwrite_weights(path):
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 2)
+        file.write(b"\xff" * 4096)
+
+
+def test_missing_or_damaged_weights_show_in_health_the_log_and_the_doctor(
+    command, start_server, model_file, tmp_path, monkeypatch
+):
+    (tmp_path / "models").mkdir()
+    for file in [*model_file.parent.glob("smollm2-135m.*"), *model_file.parent.glob("minilm-l6.*")]:
+        shutil.copy(file, tmp_path / "models")
+    monkeypatch.setenv("GROUNDFLOOR_HOME", str(tmp_path))
+    (tmp_path / "idle.toml").write_text("unload_after = 1")
+    server, weights = start_server("--config", tmp_path / "idle.toml"), tmp_path / "models" / model_file.name
+    client = server.connect()
+    eventually(lambda: "unloaded" in server.log.read_text())
+    assert health(server).status_code == 200
+
+    weights.unlink()
+    assert health(server).status_code == 503 and "missing" in health(server).text
+    overwrite_weights(Path(shutil.copy(model_file, weights)))
+    with pytest.raises(openai.InternalServerError, match="damaged"):
+        client.chat.completions.create(**HELLO)
+    assert "damaged" in health(server).text and str(tmp_path) not in health(server).text
+    assert "cannot load its model" in server.log.read_text()
+    doctor = run(command("doctor"))
+    assert doctor.returncode == 1 and "damaged" in doctor.stdout
+
+    shutil.copy(model_file, weights)
+    assert client.chat.completions.create(**HELLO).choices and health(server).status_code == 200
+
+
+def test_damage_to_a_file_that_has_no_checksum_shows_when_it_is_loaded(command, model_file, tmp_path):
+    overwrite_weights(Path(shutil.copy(model_file, tmp_path / "mine.gguf")))
+    for subcommand in (["doctor"], ["ask", "Hi"]):
+        done = run(command(*subcommand, model=tmp_path / "mine.gguf"))
+        assert done.returncode == 1 and "probably damaged" in done.stdout + done.stderr
+
+
+def test_idle_connections_past_the_descriptor_limit_hold_up_nobody(command, tmp_path):
+    server = Server(["sh", "-c", 'ulimit -n 128 && exec "$@"', "sh", *command("serve")], tmp_path / "log")
+    idle = []
+    try:
+        client, address = server.connect(), httpx.URL(server.url)
+        for number in range(200):
+            idle.append(socket.create_connection((address.host, address.port)))
+            idle[-1].sendall(b"GET /health HTTP/1.1\r\nHo" if number % 2 else b"")
+        assert health(server).status_code == 200 and client.chat.completions.create(**HELLO).choices
+        assert "too many connections" in server.log.read_text()
+    finally:
+        server.process.kill()
+        server.process.wait()
+        for connection in idle:
+            connection.close()
 
 
 def test_a_full_disk_or_a_kill_while_a_cache_is_written_costs_nothing(command, home):

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 
 import jsonschema
 import pytest
@@ -43,12 +44,36 @@ def test_the_system_text_and_piped_input_both_reach_the_model(command):
     assert prompt_tokens("--system", "word " * 100) >= bare + 50
 
 
-def test_an_idle_stdin_is_not_waited_for_and_a_cut_reply_fails(command):
+def test_input_that_comes_late_is_waited_for_aloud(command):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command("ask", "Hi", "--json", "--max-tokens", 1), text=True, **pipes) as ask:
+        assert "--no-stdin" in ask.stderr.readline()
+        time.sleep(3)
+        reply, _ = ask.communicate("word " * 100, timeout=PATIENCE)
+    assert json.loads(reply)["usage"]["prompt_tokens"] > 100
+
+
+def test_an_idle_stdin_can_be_skipped_and_a_cut_reply_fails(command):
     idle, held = os.pipe()
     with open(idle) as stdin, open(held, "w"):
-        done = run(command("ask", "Tell me a long story.", "--max-tokens", 3), stdin=stdin)
-    assert done.stdout.strip() and done.returncode == 1
-    assert "--stdin" in done.stderr and "cut short" in done.stderr
+        done = run(command("ask", "Tell me a long story.", "--max-tokens", 3, "--no-stdin"), stdin=stdin)
+    assert done.stdout.strip() and done.returncode == 1 and "cut short" in done.stderr
+
+
+def test_a_forced_call_never_counts_more_tokens_than_its_cap(command, examples):
+    for cap in (2, 12, 16):
+        flags = ["--tools", examples / "tools.json", "--call", "lock_door", "--max-tokens", cap, "--json"]
+        reply = json.loads(run(command("ask", "Lock the back door and the front door.", *flags)).stdout)
+        assert reply["usage"]["completion_tokens"] <= cap
+
+
+@pytest.mark.parametrize("arguments", [["chat"], ["ask", "--explain"]], ids=["chat", "ask"])
+def test_a_closed_stderr_is_no_crash(command, arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as closed:
+        done = subprocess.run(command(*arguments), input=b"a\nb\n", stdout=closed, stderr=closed, timeout=PATIENCE)
+    assert done.returncode == 0
 
 
 def test_a_closed_pipe_is_success(command):

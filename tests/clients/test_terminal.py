@@ -4,6 +4,8 @@ import json
 import os
 import pty
 import select
+import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -12,6 +14,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import psutil
 import pytest
 from conftest import BINARY, PATIENCE
 
@@ -55,8 +58,9 @@ def flags(tmp_path, monkeypatch):
         model.shutdown()
 
 
-def ask(request, flags):
-    return subprocess.run([BINARY, "ask", request, *flags], input="", capture_output=True, text=True, timeout=PATIENCE)
+def ask(request, flags, **options):
+    command = [BINARY, "ask", request, *flags]
+    return subprocess.run(command, input="", capture_output=True, text=True, timeout=PATIENCE, **options)
 
 
 def test_clashing_names_are_told_apart_a_broken_server_is_named_and_no_key_is_inherited(flags):
@@ -84,6 +88,42 @@ def test_a_tool_that_misbehaves_still_ends_in_an_answer(flags, tool, words):
 def test_a_mistake_in_the_settings_names_its_line(flags):
     Path("mcp.json").write_text('{"mcpServers": {"a": {\n"args": "one"}}}')
     assert all(words in ask("peek", flags).stderr for words in ("mcp.json", "mcpServers.a.args", "line 2"))
+
+
+def test_an_editors_file_works_as_it_does_there(flags, tmp_path):
+    for name in (".vscode", "home"):
+        Path(name).mkdir()
+    shutil.copy(Path(__file__).parent / "mcp_server.py", "home")
+    Path(".env").write_text("FROM_FILE=1\n")
+    Path(".vscode/mcp.json").write_text(f"""{{
+      // The servers of this project.
+      "servers": {{
+        "first": {{
+          "command": "{sys.executable}", "args": ["~/mcp_server.py", "${{workspaceFolder}}//a",], /* why */
+          "env": {{"PORT": 3000, "HOME": null}}, "envFile": "${{workspaceFolder}}/.env", "cwd": "~",
+          "disabledTools": ["touch"], "excludeTools": ["die"],
+        }},
+        "off": {{"command": "no-such-program", "enabled": false, "env": null}},
+      }},
+    }}""")
+    flags = ["--config", tmp_path / "tiers.toml", "--mcp", tmp_path / ".vscode/mcp.json"]
+    options = {"cwd": "home", "env": os.environ | {"HOME": str(tmp_path / "home")}}
+    done = ask("peek", flags, **options)
+    assert all(words in done.stdout for words in (f"{tmp_path}//a has", "'PORT'", "'FROM_FILE'")), done.stderr
+    assert "'HOME'" not in done.stdout and "left out" not in done.stderr
+    assert all("not on offer" in ask(tool, flags, **options).stderr for tool in ("touch", "die"))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_a_call_ends_the_servers_and_their_children(flags, stop):
+    wrapped = f"{sys.executable} {Path(__file__).parent / 'mcp_server.py'} first; true"
+    Path("mcp.json").write_text(json.dumps({"mcpServers": {"first": {"command": "sh", "args": ["-c", wrapped]}}}))
+    with subprocess.Popen([BINARY, "ask", "hang", "--no-stdin", *flags], stderr=subprocess.PIPE, text=True) as asking:
+        assert any("→ hang" in line for line in asking.stderr or [])
+        servers = psutil.Process(asking.pid).children(recursive=True)
+        asking.send_signal(stop)
+    assert asking.returncode == -stop and len(servers) == 2
+    assert all(server.status() == psutil.STATUS_ZOMBIE for server in psutil.wait_procs(servers, timeout=1)[1])
 
 
 def test_a_server_on_streamable_http(flags):

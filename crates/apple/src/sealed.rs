@@ -18,6 +18,10 @@ pub trait Model: Send + Sync {
 
     fn count(&self, text: &str) -> usize;
 
+    fn fault(&self) -> Option<String> {
+        None
+    }
+
     /// Streams text until `on_piece` breaks.
     fn text(
         &self,
@@ -39,6 +43,10 @@ impl<M: Model> Writer for Sealed<M> {
 
     fn count(&self, text: &str) -> usize {
         self.0.count(text)
+    }
+
+    fn fault(&self) -> Option<String> {
+        self.0.fault()
     }
 
     fn write(&self, task: &Task, cancel: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Generated, Error> {

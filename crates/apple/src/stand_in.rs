@@ -19,6 +19,10 @@ impl Model for StandIn {
         self.0.count_text(text)
     }
 
+    fn fault(&self) -> Option<String> {
+        self.0.fault()
+    }
+
     fn text(
         &self,
         task: &Task,

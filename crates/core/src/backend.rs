@@ -22,6 +22,11 @@ pub trait Backend: Send + Sync {
         true
     }
 
+    /// Why the model can run nothing more, if it has broken down.
+    fn fault(&self) -> Option<String> {
+        None
+    }
+
     /// Names a catalog that is about to be used, as what two prompts have in common. Neither holds a client's words,
     /// so the backend may keep that part between runs.
     fn prepare(&self, _blank: &[Prompt; 2], _cancel: &Cancel) -> Result<Cost, Error> {

@@ -3,11 +3,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
-use crate::catalog::Shelf;
+use crate::catalog::{LARGE_CATALOG, Shelf};
 use crate::queue::Queue;
-use crate::run::{Models, Outcome, Run};
+use crate::run::{Models, Outcome, Run, count_within_window};
 use crate::{
-    Backend, Calibration, Cancel, Embedder, Error, Finish, Format, Next, Prompt, Reply, Responder, Strategy, Turn,
+    Backend, Calibration, Cancel, Embedder, Error, Finish, Format, Next, Prompt, Reply, Responder, Strategy,
+    ToolChoice, Turn,
 };
 use crate::{baseline, grounded, planner};
 
@@ -60,6 +61,22 @@ impl Floor {
         (said / 3 + tools + grounded::REPLY_ROOM).min(self.window())
     }
 
+    /// Indexes a large catalog before its turn takes a place in the queue, so that other clients' turns go on meanwhile.
+    fn index_ahead(&self, turn: &Turn, cancel: &Cancel) -> Result<(), Error> {
+        let has_a_choice = !matches!(turn.tool_choice, ToolChoice::None | ToolChoice::Named(_));
+        if turn.tools.len() < LARGE_CATALOG || !has_a_choice || self.options.strategy != Strategy::Grounded {
+            return Ok(());
+        }
+        turn.check()?;
+        let Models { backend, embedder, shelf, .. } = &self.models;
+        let catalog = shelf.catalog(&turn.tools, &**backend, cancel)?;
+        if catalog.is_indexed() {
+            return Ok(());
+        }
+        count_within_window(&**backend, &Prompt { messages: turn.messages.clone(), ..Prompt::default() })?;
+        shelf.index(&catalog, embedder.as_deref(), cancel)
+    }
+
     fn take_turn(&self, run: &mut Run) -> Result<Outcome, Error> {
         match self.options.strategy {
             _ if run.turn.format == Format::Plan => planner::take_turn(run),
@@ -78,8 +95,9 @@ impl Responder for Floor {
     fn respond(&self, turn: &Turn, cancel: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Reply, Error> {
         turn.check_is_text()?;
         let queued_at = Instant::now();
-        let _place = self.queue.enter(self.weight(turn), cancel)?;
         let take = || {
+            self.index_ahead(turn, cancel)?;
+            let _place = self.queue.enter(self.weight(turn), cancel)?;
             let mut run = Run::start(turn, &self.models, &self.options, cancel, queued_at, on_text)?;
             match self.take_turn(&mut run) {
                 Err(Error::Declined(text)) => Ok(Reply {
@@ -91,6 +109,10 @@ impl Responder for Floor {
         };
         catch_unwind(AssertUnwindSafe(take))
             .unwrap_or_else(|_| Err(Error::Backend("the turn met an internal fault".into())))
+    }
+
+    fn fault(&self) -> Option<String> {
+        self.models.backend.fault()
     }
 
     fn count(&self, turn: &Turn) -> Result<usize, Error> {

@@ -10,6 +10,7 @@ mod explain;
 mod floor;
 mod grounded;
 pub mod json;
+mod meter;
 mod observer;
 mod opaque;
 mod planner;
@@ -30,11 +31,14 @@ pub use error::Error;
 pub use explain::{ExplainedDraft, ExplainedValue, Explanation, Fate};
 pub use floor::{Floor, FloorOptions};
 pub use grounded::{Argument, Draft, Observation, Standing, Verdict};
+pub use meter::Meter;
 pub use observer::Observer;
 pub use opaque::{FRAMING_TOKENS, Opaque, Task, Writer};
 pub use planner::{Intent, PlanObservation, Screen, plan_schema};
-pub use reply::{Climb, Decision, Finish, Reason, Reply, Report, Responder, Strategy, Timings, Usage, Work};
-pub use schema::{required_keys, schema_at};
+pub use reply::{
+    CacheWrites, Climb, Decision, Finish, Reason, Reply, Report, Responder, Strategy, Timings, Usage, Work,
+};
+pub use schema::{count_schemas, required_keys, schema_at};
 pub use stop::StopFilter;
 pub use turn::{Api, Asked, Attachment, Call, Format, Message, Original, Sampling, Tool, ToolChoice, Turn};
 pub use words::{estimate_tokens, spoken};

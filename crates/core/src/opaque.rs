@@ -23,6 +23,11 @@ pub trait Writer: Send + Sync {
     /// An estimate will do, if it is not too low.
     fn count(&self, text: &str) -> usize;
 
+    /// As [`Backend::fault`].
+    fn fault(&self) -> Option<String> {
+        None
+    }
+
     /// Text reaches `on_text` as it is written, and JSON at least by the end.
     fn write(&self, task: &Task, cancel: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Generated, Error>;
 }
@@ -67,6 +72,10 @@ impl<W: Writer> Backend for Opaque<W> {
 
     fn capacity(&self) -> usize {
         usize::MAX / 2
+    }
+
+    fn fault(&self) -> Option<String> {
+        self.0.fault()
     }
 
     fn has_logits(&self) -> bool {

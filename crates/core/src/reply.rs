@@ -13,6 +13,11 @@ pub trait Responder: Send + Sync {
     fn count(&self, turn: &Turn) -> Result<usize, Error> {
         Ok(turn.estimate_tokens())
     }
+
+    /// Why it can take no turn at all, if that is known. It answers at once, in words that hold nothing private.
+    fn fault(&self) -> Option<String> {
+        None
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +47,35 @@ pub struct Usage {
     /// The part of `prompt_tokens` that was not read again.
     pub cached_tokens: usize,
     pub completion_tokens: usize,
+    /// The part of `prompt_tokens` that a server wrote to its cache, for which it may charge more.
+    #[serde(default, skip_serializing_if = "CacheWrites::is_empty")]
+    pub cache_writes: CacheWrites,
+}
+
+/// Tokens written to a server's cache, by how long it keeps them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CacheWrites {
+    pub for_minutes: usize,
+    pub for_an_hour: usize,
+}
+
+impl CacheWrites {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl Usage {
+    /// What a request probably used, where its server has not said.
+    pub fn estimate(turn: &Turn, completion_tokens: usize) -> Self {
+        Self { prompt_tokens: turn.estimate_tokens(), completion_tokens, ..Self::default() }
+    }
+
+    /// The most that a request can use: its whole prompt is cached at the dearest rate, and its reply runs to the cap.
+    pub fn ceiling(turn: &Turn) -> Self {
+        let usage = Self::estimate(turn, turn.max_tokens.unwrap_or(Turn::DEFAULT_MAX_TOKENS));
+        Self { cache_writes: CacheWrites { for_minutes: 0, for_an_hour: usage.prompt_tokens }, ..usage }
+    }
 }
 
 /// The `groundfloor` object of a reply.

@@ -238,6 +238,12 @@ impl Prompt {
     }
 }
 
+/// The prompt's tokens, or an overflow if they leave no room for a reply.
+pub fn count_within_window(backend: &dyn Backend, prompt: &Prompt) -> Result<usize, Error> {
+    let (tokens, window) = (backend.count_prompt(prompt)?, backend.window());
+    if tokens < window { Ok(tokens) } else { Err(Error::Overflow { needed: tokens + 1, window }) }
+}
+
 pub fn format_schema(format: &Format) -> Result<Option<Schema>, Error> {
     let (schema, strict) = match format {
         Format::Text | Format::Plan => return Ok(None),

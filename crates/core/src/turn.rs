@@ -10,6 +10,10 @@ use crate::{Error, estimate_tokens};
 
 const MOST_TOOLS: usize = 16_384;
 
+/// What a vendor counts for a large image. A document is counted by its size, but as no less.
+const IMAGE_TOKENS: usize = 4000;
+const DOCUMENT_BYTES_A_TOKEN: usize = 16;
+
 /// One request for the assistant's next message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
@@ -90,6 +94,9 @@ impl ToolChoice {
 }
 
 impl Turn {
+    /// The cap on a reply where a server or a budget needs one and the client gave none.
+    pub const DEFAULT_MAX_TOKENS: usize = 8192;
+
     /// Refuses a turn that no model could take.
     pub fn check(&self) -> Result<(), Error> {
         if self.messages.is_empty() {
@@ -120,17 +127,20 @@ impl Turn {
         self.attachments.first().map_or(Ok(()), |attachment| Err(Error::Unreadable { param: attachment.param.clone() }))
     }
 
-    /// About how many tokens the messages and the tools take, for any model.
+    /// About how many tokens the messages, tools, format and attachments take, for any model.
     pub fn estimate_tokens(&self) -> usize {
         let tool = |tool: &Tool| estimate_tokens(&format!("{} {} {}", tool.name, tool.description, tool.parameters));
+        let attachment = |attachment: &Attachment| match attachment.is_image {
+            true => IMAGE_TOKENS,
+            false => IMAGE_TOKENS.max(attachment.url.len() / DOCUMENT_BYTES_A_TOKEN),
+        };
         let calls = self.messages.iter().flat_map(Message::calls).map(|call| call.arguments.as_str());
-        self.messages
-            .iter()
-            .map(Message::text)
-            .chain(calls)
-            .map(estimate_tokens)
-            .chain(self.tools.iter().map(tool))
-            .sum()
+        let texts = self.messages.iter().map(Message::text).chain(calls).map(estimate_tokens);
+        let format = match &self.format {
+            Format::JsonSchema { schema, .. } => estimate_tokens(&schema.to_string()),
+            _ => 0,
+        };
+        texts.chain(self.tools.iter().map(tool)).chain(self.attachments.iter().map(attachment)).sum::<usize>() + format
     }
 
     /// The `opening` as an order in words, for a model that cannot be made to continue its own reply.

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use groundfloor_core::Tool;
 use groundfloor_core::text::decode;
+use groundfloor_files::whole_lines;
 use groundfloor_wire::tools::parse_tools;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -30,7 +31,13 @@ pub fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
 
 /// Reads a JSON Lines file through `parse`, and puts the file and line on any complaint.
 pub fn read_lines<T>(path: &Path, mut parse: impl FnMut(usize, Value) -> Result<T, String>) -> Result<Vec<T>, Error> {
-    numbered_lines(&read_text(path)?)
+    let bytes = std::fs::read(path).map_err(|error| Error::file(path, error))?;
+    // A recording may have been cut off in its last line. A file with no other line is more likely a mistake.
+    let whole = Some(whole_lines(&bytes)).filter(|whole| !whole.is_empty()).unwrap_or(&bytes);
+    if whole.len() < bytes.len() {
+        tracing::warn!("{}: the last line breaks off, so it is left out", path.display());
+    }
+    numbered_lines(&decode(whole).map_err(|fault| Error::file(path, fault))?)
         .map(|(number, line)| {
             object(line).and_then(|value| parse(number, value)).map_err(|why| Error::line(path, number, why))
         })

@@ -27,7 +27,7 @@ mod threshold;
 pub use cases::{Case, PlannerFiles, Selection, Split, load};
 pub use error::Error;
 pub use judge::{Failure, Kind, Rules};
-pub use report::{Form, Point, Report, Score, printable};
+pub use report::{Form, Point, Report, Score};
 pub use run::{Exchange, Fingerprint, Meter, Outcome, Place, Recording, Row, Run, RunFile, Runner, Settings};
 pub use teach::{FOLDS, Folds, HeadScore, Journal, Lesson, Taught, seeds};
 pub use threshold::{Baseline, Minimum, Share};

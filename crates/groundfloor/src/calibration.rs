@@ -1,9 +1,10 @@
 //! Calibration files, and those that ship.
 
-use std::io::Write;
 use std::path::Path;
 
 use groundfloor_core::Calibration;
+use groundfloor_files::write_atomically;
+use groundfloor_models::{PRESETS, Preset};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, FileError};
@@ -65,18 +66,13 @@ impl CalibrationFile {
 
     /// The file appears whole or not at all.
     pub fn write(&self, path: &Path) -> Result<(), FileError> {
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""))?;
-            writeln!(file, "{}", serde_json::to_string(self)?)?;
-            file.as_file().sync_all()?;
-            file.persist(path).map(drop).map_err(std::io::Error::from)
-        };
-        write().map_err(|error| FileError::new(path, error))
+        let json = serde_json::to_vec(self).map_err(|error| FileError::new(path, error))?;
+        write_atomically(path, &[&json, b"\n"]).map_err(|error| FileError::new(path, error))
     }
 
     /// The given file, if it was fitted on this model's weights, or else what ships for such a model.
-    pub(crate) fn choose(given: Option<(Self, &Path)>, model: &Identity, has_logits: bool) -> Result<Self, FileError> {
-        let Some((file, path)) = given else { return Ok(shipped(model, has_logits)) };
+    pub(crate) fn choose(given: Option<(Self, &Path)>, model: &Identity, reads: Reads) -> Result<Self, FileError> {
+        let Some((file, path)) = given else { return Ok(shipped(model, reads)) };
         if file.weights == model.weights {
             return Ok(file);
         }
@@ -89,15 +85,32 @@ impl CalibrationFile {
     }
 }
 
-/// Some presets have heads of their own, whichever of their sources they came from. Those for a model without logits
-/// read only words and the retriever's vectors, so all such models share them. Any other model has none.
-fn shipped(model: &Identity, has_logits: bool) -> CalibrationFile {
-    let parse = |text| CalibrationFile::parse(text).expect("the shipped calibrations are valid");
-    if !has_logits {
-        return parse(WITHOUT_LOGITS);
-    }
-    let own = OF_PRESETS.into_iter().map(parse).find(|file| file.model == model.name || file.weights == model.weights);
+/// What the heads of a model can read.
+#[derive(Clone, Copy)]
+pub(crate) enum Reads {
+    /// The logits of this preset's checkpoint, or of weights that are no preset's.
+    Logits(Option<&'static Preset>),
+    /// Only words and the retriever's vectors, so that all such models can share their heads.
+    Words,
+}
+
+/// The preset whose shipped heads were fitted on a file with this very fingerprint.
+pub(crate) fn preset_with_weights(weights: &str) -> Option<&'static Preset> {
+    let file = OF_PRESETS.into_iter().map(parse_shipped).find(|file| file.weights == weights)?;
+    PRESETS.iter().find(|preset| preset.name == file.model)
+}
+
+fn shipped(model: &Identity, reads: Reads) -> CalibrationFile {
+    let own = match reads {
+        Reads::Words => Some(parse_shipped(WITHOUT_LOGITS)),
+        Reads::Logits(Some(preset)) => OF_PRESETS.into_iter().map(parse_shipped).find(|file| file.model == preset.name),
+        Reads::Logits(None) => None,
+    };
     own.unwrap_or_else(|| CalibrationFile::new(model, Calibration::default(), None))
+}
+
+fn parse_shipped(text: &str) -> CalibrationFile {
+    CalibrationFile::parse(text).expect("the shipped calibrations are valid")
 }
 
 #[cfg(test)]
@@ -105,13 +118,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_model_gets_no_heads_but_its_own() {
-        let model = |name: &str| Identity { name: name.into(), weights: "0".into() };
-        for preset in [groundfloor_models::DEFAULT_MODEL, "smollm2-1.7b"] {
-            let file = shipped(&model(preset), true);
-            assert!(file.model == preset && file.heads != Calibration::default(), "{preset}");
+    fn heads_follow_the_weights_and_never_the_name() {
+        for file in OF_PRESETS.map(parse_shipped) {
+            let preset = preset_with_weights(&file.weights);
+            assert!(preset.unwrap().template.is_some(), "heads belong to one prompt");
+            let renamed = Identity { name: "mine".into(), weights: "another quantization".into() };
+            assert_eq!(shipped(&renamed, Reads::Logits(preset)).heads, file.heads);
+
+            let namesake = Identity { name: file.model, weights: "a fine-tune".into() };
+            let heads = shipped(&namesake, Reads::Logits(preset_with_weights(&namesake.weights))).heads;
+            assert_eq!(heads, Calibration::default());
         }
-        assert_eq!(shipped(&model("other"), true).heads, Calibration::default());
     }
 
     #[test]

@@ -37,13 +37,14 @@ pub mod typed;
 pub use calibration::{CalibrationFile, Identity};
 pub use config::{Config, TierApi, TierConfig, parse_host};
 pub use groundfloor_core::{
-    Call, Cancel, Climb, Decision, Embedder, Error, Explanation, Finish, Floor, FloorOptions, Format, Intent, Message,
-    Reason, Reply, Report, Responder, Sampling, Screen, Strategy, Timings, Tool, ToolChoice, Turn, Usage, Work,
+    CacheWrites, Call, Cancel, Climb, Decision, Embedder, Error, Explanation, Finish, Floor, FloorOptions, Format,
+    Intent, Message, Reason, Reply, Report, Responder, Sampling, Screen, Strategy, Timings, Tool, ToolChoice, Turn,
+    Usage, Work,
 };
-pub use groundfloor_ladder::{Ladder, Ledger, Prices, Route, Stuck, Tier};
+pub use groundfloor_ladder::{AUTO, Ladder, Ledger, Prices, Route, Stuck, Tier};
 pub use groundfloor_llama::EngineOptions;
 pub use groundfloor_models::{DEFAULT_MODEL, Progress};
 pub use groundfloor_wire as wire;
-pub use open::{APPLE, FASTER_BUILD, OpenError, Opened, Options, Parts, Profile};
+pub use open::{APPLE, FASTER_BUILD, OpenError, Options, Parts, Profile};
 pub use sharing::Lending;
 pub use stack::{Sharing, Stack, ledger};

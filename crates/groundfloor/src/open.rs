@@ -1,13 +1,13 @@
 //! From options to a floor that is ready for turns.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use groundfloor_core::{Backend, Calibration, Embedder, Floor, FloorOptions, Strategy};
+use groundfloor_core::{Backend, Calibration, Embedder, FloorOptions, Strategy};
 use groundfloor_llama::{DiskOptions, Engine, EngineOptions, Kernels, LoadError, SentenceModel};
 use groundfloor_models::{DEFAULT_MODEL, Model, Progress, RETRIEVER, Store};
 
-use crate::calibration::{CalibrationFile, Identity};
+use crate::calibration::{CalibrationFile, Identity, Reads, preset_with_weights};
 use crate::files::FileError;
 
 /// The name of Apple's on-device model.
@@ -51,12 +51,6 @@ impl Default for Options {
     }
 }
 
-pub struct Opened {
-    pub floor: Floor,
-    /// The model's short name.
-    pub model: String,
-}
-
 /// What a floor is made of.
 pub struct Parts {
     pub backend: Box<dyn Backend>,
@@ -75,6 +69,8 @@ pub enum OpenError {
     Calibration(#[from] FileError),
     #[error(transparent)]
     Apple(#[from] groundfloor_apple::Unavailable),
+    #[error("a server that is running this model says that {0}")]
+    Broken(String),
     #[error("tier {name}: {reason}")]
     Tier { name: String, reason: String },
 }
@@ -90,11 +86,6 @@ pub(crate) struct Fetched {
 
 impl Options {
     /// Fetches what is not stored yet, then loads it. This blocks: call it outside any async runtime.
-    pub fn open(self, on_progress: &mut dyn FnMut(Progress)) -> Result<Opened, OpenError> {
-        let Parts { backend, retriever, calibration, model } = self.load(on_progress)?;
-        Ok(Opened { floor: Floor::new(backend, retriever, calibration, self.floor), model: model.name })
-    }
-
     pub fn load(&self, on_progress: &mut dyn FnMut(Progress)) -> Result<Parts, OpenError> {
         let fetched = self.fetch(on_progress)?;
         let backend = fetched.load()?;
@@ -102,9 +93,19 @@ impl Options {
         Ok(Parts { backend, retriever: boxed(retriever), calibration: fetched.calibration.heads, model: fetched.model })
     }
 
-    /// Fetches what is not stored yet, and checks that the calibration suits it.
-    pub fn check(&self, on_progress: &mut dyn FnMut(Progress)) -> Result<(), OpenError> {
-        self.fetch(on_progress).map(drop)
+    /// Checks that the model is sound and that the calibration suits it. Says whether a checksum vouches for its bytes.
+    ///
+    /// A model without one is loaded, which shows gross damage. What is not stored yet is fetched.
+    pub fn check(&self, on_progress: &mut dyn FnMut(Progress)) -> Result<bool, OpenError> {
+        let mut fetched = self.fetch(on_progress)?;
+        if let Some(fault) = crate::sharing::fault_of_lender(&fetched.socket(&Store::open()?)) {
+            return Err(OpenError::Broken(fault));
+        }
+        if fetched.stored.as_ref().map(Model::verify).transpose()? == Some(true) {
+            return Ok(true);
+        }
+        fetched.options.engine.cache_bytes = 0;
+        fetched.load().map(|_| false)
     }
 
     pub(crate) fn fetch(&self, on_progress: &mut dyn FnMut(Progress)) -> Result<Fetched, OpenError> {
@@ -118,15 +119,19 @@ impl Options {
                 Identity { name: stored.name.clone(), weights: format!("{} as {APPLE}", stored.fingerprint()?) }
             }
         };
-        let has_logits = stored.is_some() && self.profile.is_none();
-        let calibration = CalibrationFile::choose(file.zip(self.calibration.as_deref()), &model, has_logits)?;
-        Ok(Fetched { options: self.clone(), stored, model, calibration })
+        let preset = stored.as_ref().and_then(|stored| stored.preset).or_else(|| preset_with_weights(&model.weights));
+        let reads = if stored.is_some() && self.profile.is_none() { Reads::Logits(preset) } else { Reads::Words };
+        let calibration = CalibrationFile::choose(file.zip(self.calibration.as_deref()), &model, reads)?;
+        let mut options = self.clone();
+        options.engine.template =
+            options.engine.template.or(preset.and_then(|preset| preset.template).map(String::from));
+        Ok(Fetched { options, stored, model, calibration })
     }
 
     /// Someone offline with a model file of their own should still get answers, so a failure here is only a warning.
     pub(crate) fn open_retriever(&self, on_progress: &mut dyn FnMut(Progress)) -> Option<Arc<dyn Embedder>> {
         let mut open = || -> Result<Arc<dyn Embedder>, OpenError> {
-            let stored = Store::open()?.fetch(RETRIEVER, on_progress)?;
+            let stored = Store::open()?.fetch_verified(RETRIEVER, on_progress)?;
             Ok(Arc::new(SentenceModel::load(&stored.path, self.engine.threads, self.disk(stored.fingerprint()?)?)?))
         };
         open()
@@ -146,12 +151,24 @@ impl Fetched {
         if Kernels::detect().are_slow() {
             tracing::warn!("this build does not use all of this CPU's instructions; {FASTER_BUILD}");
         }
-        let mut engine = self.options.engine.clone();
-        if self.options.profile.is_some() {
-            return Ok(groundfloor_apple::profile(Box::new(Engine::load(&stored.path, &engine)?)));
+        let mut options = self.options.engine.clone();
+        if self.options.profile.is_none() {
+            options.disk = options.disk.or(self.options.disk(self.model.weights.clone())?);
         }
-        engine.disk = engine.disk.or(self.options.disk(self.model.weights.clone())?);
-        Ok(Box::new(Engine::load(&stored.path, &engine)?))
+        // Loading keeps one core busy, so the check costs little time on another.
+        let (verified, engine) = std::thread::scope(|scope| {
+            let verifying = scope.spawn(|| stored.verify());
+            let engine = Engine::load(&stored.path, &options);
+            (verifying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), engine)
+        });
+        verified?;
+        let engine = Box::new(engine?);
+        Ok(if self.options.profile.is_some() { groundfloor_apple::profile(engine) } else { engine })
+    }
+
+    /// The model's file, unless it is Apple's.
+    pub fn path(&self) -> Option<&Path> {
+        self.stored.as_ref().map(|stored| stored.path.as_path())
     }
 }
 

@@ -26,6 +26,8 @@ const GREETING_PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Serialize, Deserialize)]
 enum Line {
     Window(usize),
+    /// The greeting of a server whose model has broken down.
+    Fault(String),
     Text(String),
     Done(Box<Result<Reply, Error>>),
 }
@@ -65,6 +67,9 @@ impl Drop for Lending {
 }
 
 fn lend(stream: &UnixStream, window: usize, responder: &dyn Responder) -> io::Result<()> {
+    if let Some(fault) = responder.fault() {
+        return send(stream, &Line::Fault(fault));
+    }
     send(stream, &Line::Window(window))?;
     let (mut lines, cancel) = (BufReader::new(stream).lines(), Cancel::default());
     let turn: Turn = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())?;
@@ -96,11 +101,20 @@ impl Borrowed {
     }
 }
 
+/// What is wrong with the model of the server that lends it at `path`, if there is such a server.
+pub(crate) fn fault_of_lender(path: &Path) -> Option<String> {
+    if let (_, Line::Fault(fault)) = greet(path)? { Some(fault) } else { None }
+}
+
 fn connect(path: &Path) -> Option<(BufReader<UnixStream>, usize)> {
+    if let (reader, Line::Window(window)) = greet(path)? { Some((reader, window)) } else { None }
+}
+
+fn greet(path: &Path) -> Option<(BufReader<UnixStream>, Line)> {
     let (mut reader, mut line) = (BufReader::new(UnixStream::connect(path).ok()?), String::new());
     reader.get_ref().set_read_timeout(Some(GREETING_PATIENCE)).and_then(|()| reader.read_line(&mut line)).ok()?;
     reader.get_ref().set_read_timeout(Some(Cancel::POLL)).ok()?;
-    if let Line::Window(window) = serde_json::from_str(&line).ok()? { Some((reader, window)) } else { None }
+    Some((reader, serde_json::from_str(&line).ok()?))
 }
 
 impl Responder for Borrowed {

@@ -8,7 +8,7 @@ use groundfloor_ladder::{Ladder, Ledger, Tier};
 use groundfloor_models::{Progress, Store};
 use groundfloor_remote::{Remote, RemoteWriter};
 
-use crate::calibration::{CalibrationFile, Identity};
+use crate::calibration::{CalibrationFile, Identity, Reads};
 use crate::open::boxed;
 use crate::resident::Resident;
 use crate::sharing::{Borrowed, Lending};
@@ -102,11 +102,14 @@ impl Config {
                 is_remote: config.is_remote(),
                 prices: config.prices(),
                 daily_cap: config.daily_cap,
+                max_tokens: config.max_tokens.map(usize::from),
                 ..tier
             });
         }
         let mut ladder = Ladder::new(tiers);
-        (ladder.offline, ladder.ledger) = (self.offline, Some(ledger(&store)));
+        ladder.offline = self.offline;
+        ladder.aliases.clone_from(&self.aliases);
+        ladder.ledger = Some(ledger(&store));
         Ok(Stack { ladder, retriever, lendings })
     }
 
@@ -142,7 +145,7 @@ fn grounded_on(remote: Remote, tier: &TierConfig) -> Result<(Box<dyn Backend>, I
     let model = Identity { weights: format!("{name} on a server"), name };
     let given =
         tier.calibration.as_deref().map(|path| CalibrationFile::read(path).map(|file| (file, path))).transpose()?;
-    let file = CalibrationFile::choose(given, &model, false)?;
+    let file = CalibrationFile::choose(given, &model, Reads::Words)?;
     Ok((Box::new(Opaque(RemoteWriter { remote, window: tier.window.map_or(REMOTE_WINDOW, usize::from) })), model, file))
 }
 

@@ -91,3 +91,28 @@ fn a_secret_in_the_address_of_an_mcp_server_is_never_printed() {
 fn an_empty_request_is_refused() {
     assert_says(&complaint("ask", b""), &["nothing to ask"]);
 }
+
+#[test]
+fn offline_covers_mcp_servers_and_the_gates_server() {
+    // A name under `.invalid` can never resolve.
+    let settings = br#"{"mcpServers": {"far": {"url": "http://mcp.invalid/mcp"}}}"#;
+    assert_says(&complaint("ask hi --offline --mcp file", settings), &["far is left out", "offline"]);
+    let gate = format!("gate {}/../../examples/cases.jsonl --url http://127.0.0.1:1", env!("CARGO_MANIFEST_DIR"));
+    assert_says(&complaint(&format!("{gate} --config file"), b"offline = true"), &["while offline"]);
+    assert_says(&complaint(&format!("{gate} --offline"), b""), &["while offline"]);
+}
+
+#[test]
+fn an_error_cannot_drive_the_terminal() {
+    let complaint = complaint("serve --config file", br#""\u001b[2J\u202e" = 1"#);
+    assert!(complaint.contains("[2J") && !complaint.contains(['\u{1b}', '\u{202e}']), "{complaint}");
+}
+
+#[test]
+fn a_reader_that_has_left_changes_no_exit_code() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut doctor = Command::new(env!("CARGO_BIN_EXE_groundfloor"));
+    doctor.args(["doctor", "--config", "absent.toml"]).stdout(writer.try_clone().unwrap()).stderr(writer);
+    assert_eq!(doctor.status().unwrap().code(), Some(1));
+}

@@ -1,14 +1,13 @@
 //! One turn's way up the ladder.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use groundfloor_core::json::name_of;
-use groundfloor_core::{Cancel, Climb, Decision, Error, Finish, Reason, Reply, Report, Turn, Usage, estimate_tokens};
+use groundfloor_core::{Cancel, Climb, Decision, Error, Finish, Meter, Reason, Reply, Report, Turn, Usage};
 
+use crate::bill::Bill;
 use crate::{Ladder, Route, Stuck, Tier};
-
-/// What is set aside for a reply until its length is known, so that turns running at once cannot all pass a cap.
-const EXPECTED_REPLY_TOKENS: usize = 512;
 
 /// What to give if no higher tier does better.
 enum Fallback<'a> {
@@ -20,6 +19,8 @@ enum Fallback<'a> {
 struct Ascent<'a> {
     ladder: &'a Ladder,
     turn: Turn,
+    /// The client's own cap on the reply. The turn holds that of the tier which is being asked.
+    asked_max_tokens: Option<usize>,
     route: &'a Route,
     cancel: &'a Cancel,
     on_text: &'a mut dyn FnMut(&Tier, &str),
@@ -40,6 +41,7 @@ impl Ladder {
     ) -> Result<Reply, Stuck> {
         let mut ascent = Ascent {
             ladder: self,
+            asked_max_tokens: turn.max_tokens,
             turn,
             route,
             cancel,
@@ -66,7 +68,10 @@ impl Ascent<'_> {
                 .map_or_else(|| self.ask(tier, if may_climb { tier.threshold } else { 0.0 }), Err)
             {
                 Ok(reply) => match self.shortcoming(tier, &reply).filter(|_| may_climb && !self.has_sent) {
-                    Some(reason) => (fallback.insert(Fallback::Held(tier, Box::new(reply))), reason).1,
+                    Some(reason) => {
+                        fallback = Some(Fallback::Held(tier, Box::new(reply)));
+                        reason
+                    }
                     None => return Ok(self.conclude(tier, reply, &tiers[at + 1..])),
                 },
                 Err(Setback::Barred(reason)) => reason,
@@ -96,56 +101,44 @@ impl Ascent<'_> {
         let is_spent = |cap: f64| {
             self.ladder.ledger.as_ref().is_none_or(|ledger| ledger.spent(&tier.name).is_ok_and(|spent| spent >= cap))
         };
-        if !tier.is_local && (self.ladder.offline || self.route.local_only) {
+        if !self.ladder.allows(self.route, tier) {
             return Some(Setback::Barred(Reason::KeptLocal));
         }
         tier.daily_cap.is_some_and(is_spent).then_some(Setback::Barred(Reason::SpendingCap))
     }
 
     fn ask(&mut self, tier: &Tier, least_confidence: f32) -> Result<Reply, Setback> {
-        let prompt_tokens = if tier.prices.is_some() { self.turn.estimate_tokens() } else { 0 };
-        let price = |usage| tier.prices.map_or(0.0, |prices| prices.of(usage));
-        let guess = |completion_tokens| Usage { prompt_tokens, cached_tokens: 0, completion_tokens };
-        let reserved = price(guess(self.turn.max_tokens.unwrap_or(usize::MAX).min(EXPECTED_REPLY_TOKENS)));
-        let ledger = tier.daily_cap.zip(self.ladder.ledger.as_ref());
-        let uncounted = |error| {
-            Setback::Failed(Error::Backend(format!(
-                "tier {} is not used while its spending cannot be counted: {error}",
-                tier.name
-            )))
-        };
-        if let Some((cap, ledger)) = ledger
-            && !ledger.add(&tier.name, reserved, cap).map_err(uncounted)?
-        {
-            return Err(Setback::Barred(Reason::SpendingCap));
-        }
-
         self.turn.least_confidence = least_confidence;
-        let mut written = 0;
-        let outcome = tier.responder.respond(&self.turn, self.cancel, &mut |text| {
-            written += estimate_tokens(text);
+        self.turn.max_tokens = self.asked_max_tokens.or(tier.default_max_tokens());
+        let reply = match Bill::new(tier, self.ladder.ledger.as_ref()) {
+            Some(bill) => self.respond_on_bill(tier, Arc::new(bill))?,
+            None => self.respond(tier, self.cancel).map_err(Setback::Failed)?,
+        };
+        if tier.is_remote {
+            self.turn.verify(&reply).map_err(Setback::Failed)?;
+        }
+        Ok(reply)
+    }
+
+    fn respond_on_bill(&mut self, tier: &Tier, bill: Arc<Bill>) -> Result<Reply, Setback> {
+        let metered = self.cancel.metered(bill.clone());
+        let outcome = bill.reserve(Usage::ceiling(&self.turn)).and_then(|()| self.respond(tier, &metered));
+        let cost = bill.close(outcome.as_ref().ok().map(|reply| reply.usage));
+        *self.cost.get_or_insert(0.0) += cost;
+        self.ladder.book(tier, cost);
+        match outcome {
+            Err(_) if bill.has_met_cap() && !self.has_sent => Err(Setback::Barred(Reason::SpendingCap)),
+            outcome => outcome.map_err(Setback::Failed),
+        }
+    }
+
+    fn respond(&mut self, tier: &Tier, cancel: &Cancel) -> Result<Reply, Error> {
+        tier.responder.respond(&self.turn, cancel, &mut |text| {
             if self.route.streams && !text.is_empty() {
                 self.has_sent = true;
                 (self.on_text)(tier, text);
             }
-        });
-        // Where a server gives no counts, as when its stream is dropped, it still charges.
-        let cost = match &outcome {
-            Ok(reply) if reply.usage.prompt_tokens > 0 => price(reply.usage),
-            Ok(reply) => {
-                price(guess(written + reply.calls.iter().map(|call| estimate_tokens(&call.arguments)).sum::<usize>()))
-            }
-            Err(Error::Cancelled | Error::NoValidOutput(_)) => price(guess(written)).max(reserved),
-            Err(_) if written > 0 => price(guess(written)),
-            Err(_) => 0.0,
-        };
-        if let Some(Err(error)) = ledger.map(|(_, ledger)| ledger.add(&tier.name, cost - reserved, f64::INFINITY)) {
-            tracing::warn!("a turn's cost stays at its estimate: {error}");
-        }
-        self.cost = tier.prices.map(|_| cost + self.cost.unwrap_or(0.0)).or(self.cost);
-        self.ladder.book(tier, cost);
-        let verified = |reply| if tier.is_remote { self.turn.verify(&reply).map(|()| reply) } else { Ok(reply) };
-        outcome.and_then(verified).map_err(Setback::Failed)
+        })
     }
 
     /// Why a whole reply is still worth a higher tier's try.
@@ -178,6 +171,7 @@ impl Ascent<'_> {
                 .notes
                 .push(format!("this turn would have climbed ({reason}), but no higher tier could take it: {others}"));
         }
+        report.notes.extend(self.ladder.note_on_name(self.route));
         report.decision = match reply.finish {
             Finish::ToolCalls => Decision::Call,
             Finish::ContentFilter => Decision::Refuse,

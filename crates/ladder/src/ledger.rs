@@ -2,16 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
+use groundfloor_files::write_atomically;
 use serde::{Deserialize, Serialize};
 
 const VERSION: u32 = 1;
 
+#[derive(Clone, Debug)]
 pub struct Ledger {
     path: PathBuf,
+}
+
+/// What one turn has in the ledger.
+#[derive(Debug, Default)]
+pub(crate) struct Booking {
+    day: u64,
+    pub amount: f64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,25 +40,37 @@ impl Ledger {
         Ok(self.read()?.spent.get(tier).copied().unwrap_or(0.0))
     }
 
-    /// Adds `amount`, which may be a refund, unless what was spent has reached `cap`. Says whether it did.
-    pub(crate) fn add(&self, tier: &str, amount: f64, cap: f64) -> io::Result<bool> {
-        let add = || {
-            let folder = self.path.with_file_name("");
-            fs::create_dir_all(&folder)?;
-            let lock = File::create(self.path.with_extension("lock"))?;
-            lock.lock()?;
-            let mut page = self.read()?;
-            let spent = page.spent.entry(tier.into()).or_default();
-            if *spent >= cap {
-                return Ok(false);
-            }
-            *spent = (*spent + amount).max(0.0);
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(&serde_json::to_vec(&page)?)?;
-            file.persist(&self.path)?;
-            Ok(true)
-        };
-        add().map_err(|error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", self.path.display())))
+    /// Raises what a turn has in the ledger to `amount`, unless all other turns together have reached `cap`.
+    /// Says whether it did.
+    pub(crate) fn raise(&self, tier: &str, booking: &mut Booking, amount: f64, cap: f64) -> io::Result<bool> {
+        self.replace(tier, booking, amount, cap).map_err(|error| self.with_path(error))
+    }
+
+    /// Puts what a turn did cost in the place of what was set aside for it.
+    pub(crate) fn settle(&self, tier: &str, booking: &mut Booking, cost: f64) -> io::Result<()> {
+        self.raise(tier, booking, cost, f64::INFINITY).map(drop)
+    }
+
+    fn replace(&self, tier: &str, booking: &mut Booking, amount: f64, cap: f64) -> io::Result<bool> {
+        fs::create_dir_all(self.path.with_file_name(""))?;
+        let lock = File::create(self.path.with_extension("lock"))?;
+        lock.lock()?;
+        let mut page = self.read()?;
+        // What was set aside before midnight went with that day's page.
+        let own = if booking.day == page.day { booking.amount } else { 0.0 };
+        let spent = page.spent.entry(tier.into()).or_default();
+        let of_others = (*spent - own).max(0.0);
+        if of_others >= cap {
+            return Ok(false);
+        }
+        *spent = of_others + amount;
+        write_atomically(&self.path, &[&serde_json::to_vec(&page)?])?;
+        *booking = Booking { day: page.day, amount };
+        Ok(true)
+    }
+
+    fn with_path(&self, error: io::Error) -> io::Error {
+        io::Error::new(error.kind(), format!("{}: {error}", self.path.display()))
     }
 
     /// A file that cannot be read is an error, never a fresh start: that would lift the cap.

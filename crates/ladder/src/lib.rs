@@ -3,8 +3,10 @@
 //! A turn stays on the lowest tier that is sure of it. It leaves a tier only while none of that tier's text has reached
 //! the client, and it never reaches a tier that the user's rules bar.
 
+mod bill;
 mod climb;
 mod ledger;
+mod route;
 mod tier;
 
 use std::collections::HashMap;
@@ -13,26 +15,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 use groundfloor_core::{Cancel, Climb, Error, Reply, Responder, Turn};
 
 pub use ledger::Ledger;
+pub use route::{AUTO, Route};
 pub use tier::{Prices, Tier};
 
 pub struct Ladder {
     tiers: Vec<Tier>,
     /// Keeps every turn on this machine.
     pub offline: bool,
+    /// Model names that mean the whole ladder, as [`AUTO`] does.
+    pub aliases: Vec<String>,
     /// Where spending is counted. A tier with a cap takes no turn without one.
     pub ledger: Option<Ledger>,
     costs: Mutex<HashMap<String, f64>>,
-}
-
-/// What one request allows.
-#[derive(Clone, Debug, Default)]
-pub struct Route {
-    /// If a tier has this name, no other is used.
-    pub model: String,
-    /// Keeps the turn on this machine.
-    pub local_only: bool,
-    /// Whether text goes to the client as it is written. Otherwise a tier can still be left after it has begun.
-    pub streams: bool,
 }
 
 /// Why no tier gave a reply.
@@ -48,7 +42,7 @@ impl Ladder {
     /// The lowest tier comes first, and there must be one.
     pub fn new(tiers: Vec<Tier>) -> Self {
         assert!(!tiers.is_empty(), "a ladder needs a tier");
-        Self { tiers, offline: false, ledger: None, costs: Mutex::default() }
+        Self { tiers, offline: false, aliases: Vec::new(), ledger: None, costs: Mutex::default() }
     }
 
     /// A ladder of one tier, on this machine.
@@ -60,13 +54,9 @@ impl Ladder {
         &self.tiers
     }
 
-    /// The tiers that a request which names this model may use.
-    pub fn tiers_for(&self, model: &str) -> &[Tier] {
-        self.tiers.iter().find(|tier| tier.name == model).map_or(&self.tiers, std::slice::from_ref)
-    }
-
+    /// The tier with this name, or else the floor.
     pub fn tier(&self, name: &str) -> &Tier {
-        &self.tiers_for(name)[0]
+        self.tiers.iter().find(|tier| tier.name == name).unwrap_or(&self.tiers[0])
     }
 
     /// What each tier has cost since this was last asked, the tries that gave no reply included.
@@ -93,5 +83,9 @@ impl Responder for Ladder {
 
     fn count(&self, turn: &Turn) -> Result<usize, Error> {
         self.tiers[0].responder.count(turn)
+    }
+
+    fn fault(&self) -> Option<String> {
+        self.tiers.iter().find_map(|tier| Some(format!("tier {}: {}", tier.name, tier.responder.fault()?)))
     }
 }

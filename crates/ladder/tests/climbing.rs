@@ -28,7 +28,7 @@ impl Responder for Scripted {
             return Err(Error::Unsure(0.0));
         }
         on_text(self.text);
-        let usage = Usage { prompt_tokens: 1000, cached_tokens: 0, completion_tokens: 100 };
+        let usage = Usage { prompt_tokens: 1000, completion_tokens: 100, ..Usage::default() };
         let reply = Reply {
             text: self.text.into(),
             calls: Vec::new(),

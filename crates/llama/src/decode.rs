@@ -87,10 +87,24 @@ impl Decoding<'_> {
             if vocab.ends().contains(&token) {
                 break true;
             }
+            // A model has seen `{"` only as one token. After a lone bracket it expects the line break that the grammar
+            // bars, and would open a string with a stray token such as `".`. So the bracket is read again with its quote.
+            let opens_string = written > 0 && guide.as_ref().is_some_and(|guide| guide.opens_string(token, vocab));
+            let token = match vocab.with_quote(tokens[start + written - 1]).filter(|_| opens_string) {
+                Some((joined, quote)) => {
+                    tokens[start + written - 1] = joined;
+                    forced.clear();
+                    odds.pop_if(|(end, _)| *end > length);
+                    quote
+                }
+                None => {
+                    tokens.push(token);
+                    token
+                }
+            };
             if let Some(guide) = &mut guide {
                 guide.advance(token, vocab)?;
             }
-            tokens.push(token);
             length += vocab.piece(token).len();
             drafter.push(vocab.piece(token));
             if on_piece(vocab.piece(token)).is_break() {

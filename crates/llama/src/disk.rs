@@ -3,12 +3,13 @@
 //! A file is a mark, a checksum and the bytes. Anything wrong with one makes it a miss, so it is made again.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
+use groundfloor_files::write_atomically;
 use xxhash_rust::xxh3::xxh3_128;
 
 const MARK: &[u8] = b"groundfloor cache 1\n";
@@ -105,9 +106,7 @@ fn store(options: &DiskOptions, path: &Path, bytes: &[u8]) -> io::Result<()> {
             None => _ = fs::remove_file(old),
         }
     }
-    let mut file = tempfile::Builder::new().suffix(".cache").tempfile_in(&options.folder)?;
-    file.write_all(&heading_of(bytes)).and_then(|()| file.write_all(bytes))?;
-    file.persist(path).map(drop).map_err(io::Error::from)
+    write_atomically(path, &[&heading_of(bytes), bytes])
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use groundfloor_core::{Error, required_keys};
+use groundfloor_core::{Error, count_schemas, required_keys};
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{SimpleVob, TokEnv};
 use llguidance::{Matcher, ParserFactory};
@@ -16,6 +16,14 @@ const MOST_FREE_KEYS: usize = 64;
 
 /// No JSON number needs more, and a model can loop on digits for ever.
 const MOST_DIGITS: usize = 24;
+
+/// The compiler's stack for each schema in a chain of definitions, with room to spare. Only what is used takes memory.
+const STACK_A_SCHEMA: usize = 16 << 10;
+const LEAST_STACK: usize = 8 << 20;
+
+/// Each key in free order is compiled with its own copy of the definitions. The copies may hold this much.
+const MOST_COPIED_SCHEMAS: usize = 40_000;
+const MOST_COPIED_BYTES: usize = 4 << 20;
 
 pub struct Grammars(ParserFactory);
 
@@ -34,11 +42,8 @@ impl Grammars {
 
     /// A guide for JSON under `schema`, or under as much of it as compiles.
     pub fn guide(&self, schema: &Value, frame: Option<&Frame>) -> Result<Guide, Error> {
-        let compile = |schema: &Value| {
-            let matcher = Matcher::new(self.0.create_parser(TopLevelGrammar::from_lark(lark(schema, frame))));
-            matcher.get_error().map_or(Ok(matcher), Err)
-        };
-        let matcher = compile(schema).or_else(|_| compile(&without_patterns(schema))).map_err(|error| {
+        let compiled = self.compile(schema, frame).or_else(|_| self.compile(&without_patterns(schema), frame));
+        let matcher = compiled.map_err(|error| {
             let cause = error.lines().next().unwrap_or_default();
             Error::invalid(
                 if frame.is_some() { "tools" } else { "response_format" },
@@ -46,6 +51,17 @@ impl Grammars {
             )
         })?;
         Ok(Guide { matcher, in_string: false, escaped: false, digits: 0 })
+    }
+
+    /// The compiler recurses through every part of a schema, so it gets a thread whose stack holds them all.
+    fn compile(&self, schema: &Value, frame: Option<&Frame>) -> Result<Matcher, String> {
+        let grammar = TopLevelGrammar::from_lark(lark(schema, frame));
+        let thread = std::thread::Builder::new().stack_size(LEAST_STACK + STACK_A_SCHEMA * count_schemas(schema));
+        let matcher = std::thread::scope(|scope| {
+            let compiling = thread.spawn_scoped(scope, || Matcher::new(self.0.create_parser(grammar)));
+            compiling.map_err(|error| error.to_string())?.join().map_err(|_| "its compiler failed".to_owned())
+        })?;
+        matcher.get_error().map_or(Ok(matcher), Err)
     }
 }
 
@@ -71,6 +87,8 @@ fn arguments_in_any_order(schema: &Value) -> Option<String> {
         || schema["additionalProperties"] != false
         || properties.len() > MOST_FREE_KEYS
         || properties.values().any(|property| property == false)
+        || properties.len() * count_schemas(schema) > MOST_COPIED_SCHEMAS
+        || properties.len() * text.len() > MOST_COPIED_BYTES
         || refers_to_root
     {
         return None;
@@ -150,6 +168,11 @@ impl Guide {
             self.digits = if byte.is_ascii_digit() && !self.in_string { self.digits + 1 } else { 0 };
         }
         self.matcher.consume_token(token).map_err(stuck)
+    }
+
+    /// Whether `token` would begin a string.
+    pub fn opens_string(&self, token: Token, vocab: &Vocab) -> bool {
+        !self.in_string && vocab.piece(token).starts_with(b"\"")
     }
 
     /// The tokens that must come next.

@@ -21,6 +21,11 @@ pub struct LoadError {
 }
 
 impl LoadError {
+    /// What is wrong with the file, without its path.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
     pub(crate) fn new(path: &Path, reason: impl ToString) -> Self {
         Self { path: path.to_owned(), reason: reason.to_string() }
     }

@@ -1,6 +1,8 @@
 //! The model's thread. It owns the context, and reads the tokens of every running turn in shared passes.
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -30,6 +32,9 @@ const GATHERING: Duration = Duration::from_millis(6);
 /// A turn waits for another that is reading this many of the same tokens.
 const WORTH_SHARING: usize = 32;
 
+const STOPPED: &str = "the model's thread has stopped";
+const GARBLED: &str = "the model's output is not a number, so its weights are probably damaged; fetch them again";
+
 pub struct Read {
     pub reader: ReaderId,
     pub tokens: Vec<Token>,
@@ -46,13 +51,33 @@ enum Message {
     Do(Box<dyn FnOnce(&mut Model) + Send>),
 }
 
-pub struct Scheduler(Option<(Sender<Message>, JoinHandle<()>)>);
+pub struct Scheduler {
+    running: Option<(Sender<Message>, JoinHandle<()>)>,
+    /// Whether the last logits held anything but numbers.
+    is_garbled: Arc<AtomicBool>,
+}
 
 impl Scheduler {
     pub fn start(context: Context, slots: Slots, rewinds: bool) -> Self {
         let (messages, inbox) = mpsc::channel();
-        let model = Model { context, slots, rewinds, waiting: Vec::new(), barred_from: ReaderId::MAX };
-        Self(Some((messages, std::thread::spawn(move || model.serve(&inbox)))))
+        let is_garbled = Arc::<AtomicBool>::default();
+        let model = Model {
+            context,
+            slots,
+            rewinds,
+            waiting: Vec::new(),
+            barred_from: ReaderId::MAX,
+            is_garbled: is_garbled.clone(),
+        };
+        Self { running: Some((messages, std::thread::spawn(move || model.serve(&inbox)))), is_garbled }
+    }
+
+    /// Why the model can run nothing more, if it has broken down.
+    pub fn fault(&self) -> Option<String> {
+        if self.running.as_ref().is_none_or(|(_, thread)| thread.is_finished()) {
+            return Some(STOPPED.into());
+        }
+        self.is_garbled.load(Ordering::Relaxed).then(|| GARBLED.into())
     }
 
     pub fn read(&self, read: Read) -> Outcome {
@@ -72,18 +97,18 @@ impl Scheduler {
     fn ask<T>(&self, message: impl FnOnce(Sender<T>) -> Message) -> Result<T, Error> {
         let (reply, answer) = mpsc::channel();
         self.send(message(reply));
-        answer.recv().map_err(|_| engine_error("the model's thread has stopped"))
+        answer.recv().map_err(|_| engine_error(STOPPED))
     }
 
     fn send(&self, message: Message) {
-        _ = self.0.as_ref().map(|(messages, _)| messages.send(message));
+        _ = self.running.as_ref().map(|(messages, _)| messages.send(message));
     }
 }
 
 impl Drop for Scheduler {
     /// Waits for the model to be freed, which must not race with the process's exit.
     fn drop(&mut self) {
-        if let Some((messages, thread)) = self.0.take() {
+        if let Some((messages, thread)) = self.running.take() {
             drop(messages);
             _ = thread.join();
         }
@@ -97,6 +122,7 @@ pub struct Model {
     waiting: Vec<Waiting>,
     /// When the cells run out, readers from this one on wait until an earlier one ends.
     barred_from: ReaderId,
+    is_garbled: Arc<AtomicBool>,
 }
 
 struct Waiting {
@@ -153,12 +179,10 @@ impl Model {
         let start = Instant::now();
         let parts = self.plan();
         let mut outcomes: Vec<_> = match self.decode(&parts) {
+            Ok(finished) if !self.are_sound(&finished) => self.fail(&parts, GARBLED),
             Ok(finished) => finished.into_iter().map(|(waiting, logits)| (waiting, Ok(logits))).collect(),
             Err(DecodeError::NoKvCacheSlot) if self.make_room() => return,
-            Err(error) => {
-                parts.iter().for_each(|part| self.slots.clear(part.slot, &mut self.context));
-                parts.iter().map(|part| (part.waiting, Err(engine_error(&error)))).collect()
-            }
+            Err(error) => self.fail(&parts, &error.to_string()),
         };
         for Part { waiting, positions, .. } in &parts {
             let cost = &mut self.waiting[*waiting].cost;
@@ -172,6 +196,23 @@ impl Model {
             let Waiting { reply, cost, .. } = self.waiting.remove(waiting);
             _ = reply.send(outcome.map(|logits| (logits, cost)));
         }
+    }
+
+    /// Whether these logits are numbers. The answer stands as the model's health until there are more.
+    fn are_sound(&self, finished: &[(usize, Vec<f32>)]) -> bool {
+        // Without a short circuit, this compiles to vector instructions.
+        let is_sound = |logits: &[f32]| logits.iter().fold(true, |is_sound, &logit| is_sound & (logit < f32::INFINITY));
+        let are_sound = finished.iter().all(|(_, logits)| is_sound(logits));
+        if finished.iter().any(|(_, logits)| !logits.is_empty()) {
+            self.is_garbled.store(!are_sound, Ordering::Relaxed);
+        }
+        are_sound
+    }
+
+    /// Ends every read of a pass with this error, and drops their state.
+    fn fail(&mut self, parts: &[Part], cause: &str) -> Vec<(usize, Result<Vec<f32>, Error>)> {
+        parts.iter().for_each(|part| self.slots.clear(part.slot, &mut self.context));
+        parts.iter().map(|part| (part.waiting, Err(engine_error(cause)))).collect()
     }
 
     /// Shares out the next pass, the shortest read first.

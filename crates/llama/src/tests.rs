@@ -214,3 +214,35 @@ fn awkward_schemas_give_valid_calls() {
         assert!(jsonschema::is_valid(&turn.tools[0].parameters, &arguments), "{property}: {arguments}");
     }
 }
+
+#[test]
+fn a_dead_model_thread_is_a_fault() {
+    let engine = engine();
+    assert_eq!(engine.fault(), None);
+    assert!(engine.scheduler.with(|_| panic!("on purpose")).is_err());
+    while engine.fault().is_none() {
+        std::thread::yield_now();
+    }
+    assert!(engine.fault().unwrap().contains("thread has stopped"));
+}
+
+#[test]
+fn a_string_after_a_lone_bracket_begins_as_the_model_meant() {
+    let engine = engine();
+    for (bracket, schema) in
+        [("{", json!({"type": "object"})), ("[", json!({"type": "array", "items": {"type": "string"}}))]
+    {
+        // The bias stands for a model that wants a line break after the bracket, and then has only stray tokens left.
+        let logit_bias =
+            [(bracket, 100.0), ("\".", 12.0)].map(|(text, bias)| (engine.vocab.tokenize_text(text)[0], bias));
+        let generation = Generation {
+            prompt: &saying("Name two fruits, in JSON."),
+            output: Output::Json(&schema),
+            sampling: &Sampling { logit_bias: logit_bias.into(), frequency_penalty: 200.0, ..Sampling::default() },
+            max_tokens: Some(2),
+            stop: &[],
+        };
+        let text = engine.generate(&generation, &Cancel::default(), &mut |_| {}).unwrap().text;
+        assert!(text.starts_with(&format!("{bracket}\"")) && text[2..].starts_with(char::is_alphabetic), "{text}");
+    }
+}

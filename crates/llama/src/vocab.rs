@@ -154,6 +154,12 @@ impl Vocab {
         }
     }
 
+    /// For a token that ends in an opening bracket: the token that is it and a quote together, and the quote alone.
+    pub fn with_quote(&self, token: Token) -> Option<(Token, Token)> {
+        let piece = Some(self.piece(token)).filter(|piece| matches!(piece.last(), Some(b'{' | b'[')))?;
+        self.trie.token_id(&[piece, b"\""].concat()).zip(self.trie.token_id(b"\""))
+    }
+
     pub fn size(&self) -> usize {
         self.trie.vocab_size()
     }

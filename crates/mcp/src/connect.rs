@@ -1,10 +1,10 @@
 //! Starts one server, and lists its tools.
 
-use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use groundfloor_remote::is_loopback;
 use groundfloor_wire::tools::parse_tools;
 use rmcp::service::RunningService;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -14,7 +14,9 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, Command};
 
 use crate::Offered;
-use crate::settings::{Server, expand};
+use crate::processes::ProcessGroup;
+use crate::settings::{Scalar, Server};
+use crate::variables::Variables;
 
 const DEFAULT_TIMEOUT_SECONDS: u32 = 60;
 
@@ -27,27 +29,33 @@ pub struct Connection {
     pub name: String,
     pub service: Service,
     pub timeout: Duration,
+    pub processes: Option<ProcessGroup>,
 }
 
 impl Connection {
-    pub async fn open(name: &str, server: &Server) -> Result<(Self, Vec<Offered>), String> {
+    pub async fn open(
+        name: &str,
+        server: &Server,
+        variables: &Variables,
+        offline: bool,
+    ) -> Result<(Self, Vec<Offered>), String> {
         let timeout = Duration::from_secs(server.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS).into());
         let start = async {
-            let service = match (&server.command, &server.url) {
-                _ if server.kind == "sse" => {
+            let (service, processes) = match (&server.command, &server.url) {
+                _ if server.kind.as_deref() == Some("sse") => {
                     return Err("the older HTTP+SSE transport is not supported; use streamable HTTP".into());
                 }
-                (Some(command), None) => spawn(command, server).await?,
-                (None, Some(url)) => dial(url, server).await?,
+                (Some(command), None) => spawn(command, server, variables).await?,
+                (None, Some(url)) => (dial(url, server, variables, offline).await?, None),
                 _ => return Err("it needs either `command` or `url`".to_owned()),
             };
             let listed = service.list_all_tools().await.map_err(|error| match error {
                 ServiceError::TransportSend(_) => "it stopped before it listed its tools".into(),
                 error => format!("it does not list its tools: {error}"),
             })?;
-            Ok((service, serde_json::to_value(listed).unwrap_or_default()))
+            Ok((service, processes, serde_json::to_value(listed).unwrap_or_default()))
         };
-        let (service, listed) =
+        let (service, processes, listed) =
             tokio::time::timeout(timeout, start).await.map_err(|_| format!("it did not start in {timeout:?}"))??;
         let tools =
             parse_tools(&listed).map_err(|error| error.to_string())?.into_iter().enumerate().map(|(at, tool)| {
@@ -55,33 +63,47 @@ impl Connection {
                     server: name.into(),
                     own_name: tool.name.clone(),
                     is_read_only: listed[at]["annotations"]["readOnlyHint"] == true,
-                    is_allowed: server.auto_approve.contains(&tool.name),
+                    is_allowed: server.runs_unasked(&tool.name),
                     tool,
                 }
             });
-        Ok((Self { name: name.into(), service, timeout }, tools.collect()))
+        let offered = tools.filter(|offer| server.offers(&offer.own_name)).collect();
+        Ok((Self { name: name.into(), service, timeout, processes }, offered))
     }
 }
 
-async fn spawn(program: &str, server: &Server) -> Result<Service, String> {
-    let mut command = Command::new(expand(program)?);
+async fn spawn(
+    program: &str,
+    server: &Server,
+    variables: &Variables,
+) -> Result<(Service, Option<ProcessGroup>), String> {
+    let mut command = Command::new(variables.expand(program)?);
     command.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    for (name, value) in &server.env {
-        command.env(name, expand(value)?);
+    if let Some(file) = &server.env_file {
+        command.envs(variables.read_env_file(file)?);
     }
-    command.args(server.args.iter().map(|argument| expand(argument)).collect::<Result<Vec<_>, _>>()?);
+    for (name, value) in &server.env {
+        match value {
+            Some(value) => command.env(name, variables.expand(&value.text())?),
+            None => command.env_remove(name),
+        };
+    }
+    for argument in &server.args {
+        command.arg(variables.expand(&argument.text())?);
+    }
     if let Some(folder) = &server.cwd {
-        let found = Some(expand(folder)?).filter(|found| Path::new(found).is_dir());
+        let found = Some(variables.path(folder)?).filter(|found| found.is_dir());
         command.current_dir(found.ok_or_else(|| format!("its `cwd`, {folder}, is no folder"))?);
     }
     // In a group of its own, so that Ctrl-C stops a turn and not the servers.
     command.process_group(0).kill_on_drop(true);
     let spawned = TokioChildProcess::builder(command).stderr(Stdio::piped()).spawn();
     let (transport, stderr) = spawned.map_err(|error| format!("cannot run {program}: {error}"))?;
+    let processes = transport.id().map(ProcessGroup::led_by);
     let last_words = Arc::new(Mutex::new(String::new()));
     let listening = stderr.map(|stderr| tokio::spawn(keep_last_line(stderr, last_words.clone())));
     match ().serve(transport).await {
-        Ok(service) => Ok(service),
+        Ok(service) => Ok((service, processes)),
         Err(error) => {
             if let Some(listening) = listening {
                 _ = tokio::time::timeout(Duration::from_millis(200), listening).await;
@@ -108,16 +130,21 @@ async fn keep_last_line(mut stderr: ChildStderr, last: Arc<Mutex<String>>) {
     }
 }
 
-async fn dial(url: &str, server: &Server) -> Result<Service, String> {
-    let header = |(name, value): (&String, &String)| {
-        let header = name.parse().ok().zip(expand(value)?.parse().ok());
+async fn dial(url: &str, server: &Server, variables: &Variables, offline: bool) -> Result<Service, String> {
+    let address = variables.expand(url)?;
+    let is_local = reqwest::Url::parse(&address).is_ok_and(|address| address.host_str().is_some_and(is_loopback));
+    if offline && !is_local {
+        return Err("it is not on this machine, and groundfloor is offline".into());
+    }
+    let header = |(name, value): (&String, &Scalar)| {
+        let header = name.parse().ok().zip(variables.expand(&value.text())?.parse().ok());
         header.ok_or_else(|| format!("the header {name} is not valid"))
     };
     let headers = server.headers.iter().map(header).collect::<Result<_, String>>()?;
     // A redirect would carry the headers to a host that the user never named.
-    let (client, address) = (reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()), expand(url)?);
-    // A proxy would read plain HTTP.
-    let client = if address.starts_with("https:") { client } else { client.no_proxy() };
+    let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    // A proxy would read plain HTTP, and would take a local request off the machine.
+    let client = if address.starts_with("https:") && !is_local { client } else { client.no_proxy() };
     let client = client.build().map_err(|error| error.to_string())?;
     let config = StreamableHttpClientTransportConfig::with_uri(address).custom_headers(headers);
     // The transport's own error quotes the address, which may have had a secret put into it.

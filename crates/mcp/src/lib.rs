@@ -1,7 +1,9 @@
 //! A blocking client for the tools of MCP servers, over standard input and output or streamable HTTP.
 
 mod connect;
+mod processes;
 mod settings;
+mod variables;
 
 use std::time::Duration;
 
@@ -13,6 +15,7 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use connect::Connection;
+pub use processes::kill_servers;
 pub use settings::Settings;
 
 const CLOSING_TIME: Duration = Duration::from_secs(2);
@@ -37,14 +40,19 @@ pub struct Servers {
 
 impl Servers {
     /// Starts every server at once. One that fails is left out, with a sentence to `tell`.
-    pub fn start(settings: &Settings, tell: &mut dyn FnMut(&str)) -> std::io::Result<Self> {
+    /// So is one on another machine, if `offline`.
+    pub fn start(settings: &Settings, offline: bool, tell: &mut dyn FnMut(&str)) -> std::io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let enabled: Vec<_> = settings.servers.iter().filter(|(_, server)| !server.disabled).collect();
-        let started = runtime.block_on(join_all(enabled.iter().map(|(name, server)| Connection::open(name, server))));
+        let enabled: Vec<_> = settings.servers.iter().filter(|(_, server)| server.is_enabled()).collect();
+        let opening = enabled.iter().map(|(name, server)| Connection::open(name, server, &settings.variables, offline));
+        let started = runtime.block_on(join_all(opening));
         let (mut connections, mut offered) = (Vec::new(), Vec::<Offered>::new());
         for ((name, _), outcome) in enabled.iter().zip(started) {
             match outcome {
-                Ok((connection, tools)) => (connections.push(connection), offered.extend(tools)).0,
+                Ok((connection, tools)) => {
+                    connections.push(connection);
+                    offered.extend(tools);
+                }
                 Err(cause) => tell(&format!("the server {name} is left out: {cause}")),
             }
         }
@@ -89,6 +97,8 @@ impl Servers {
             // The transport's own error quotes the address, which may have had a secret put into it.
             Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) => {
                 self.offered.retain(|offer| offer.server != server);
+                let _runtime = self.runtime.enter();
+                self.connections.retain(|connection| connection.name != server);
                 Err(format!("the server {server} has stopped, so its tools are no longer on offer"))
             }
             Err(ServiceError::McpError(error)) => Err(error.message.into()),
@@ -99,7 +109,10 @@ impl Servers {
 
 impl Drop for Servers {
     fn drop(&mut self) {
-        let closing = join_all(self.connections.drain(..).map(|connection| connection.service.cancel()));
+        let closing = join_all(self.connections.drain(..).map(|connection| async move {
+            _ = connection.service.cancel().await;
+            drop(connection.processes);
+        }));
         _ = self.runtime.block_on(async { tokio::time::timeout(CLOSING_TIME, closing).await });
     }
 }

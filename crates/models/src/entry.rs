@@ -6,6 +6,7 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
+use groundfloor_files::write_atomically;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -24,6 +25,8 @@ pub struct Manifest {
     /// The repository, hub file or folder that the weights came from.
     pub origin: String,
     pub bytes: u64,
+    /// Of the GGUF file as it was stored. Older records have none.
+    pub checksum: Option<String>,
     /// The state of a local folder when it was imported.
     pub stamp: Option<String>,
 }
@@ -99,15 +102,14 @@ impl Entry {
     /// Moves a finished GGUF into place and clears the staging folder. Needs the lock.
     pub fn publish(&self, gguf: &Path, origin: String, stamp: Option<String>) -> Result<()> {
         let bytes = gguf.metadata().at(gguf)?.len();
-        let manifest = Manifest { format: FORMAT, id: self.id.clone(), origin, bytes, stamp };
-        let draft = self.staging.join("manifest.json");
-        let json = serde_json::to_vec_pretty(&manifest).map_err(Into::into);
-        json.and_then(|json| fs::write(&draft, json)).at(&draft)?;
+        let checksum = Some(files::checksum(gguf)?);
+        let manifest = Manifest { format: FORMAT, id: self.id.clone(), origin, bytes, checksum, stamp };
+        let json = serde_json::to_vec_pretty(&manifest).map_err(Into::into).at(&self.manifest)?;
 
         files::create_parent(&self.gguf)?;
         files::remove(&self.manifest)?;
         fs::rename(gguf, &self.gguf).at(&self.gguf)?;
-        fs::rename(&draft, &self.manifest).at(&self.manifest)?;
+        write_atomically(&self.manifest, &[&json]).at(&self.manifest)?;
         files::remove(&self.staging).map(drop)
     }
 

@@ -35,6 +35,10 @@ pub enum Error {
     Hub(String),
     #[error("cannot import {0}; use a GGUF of this model instead")]
     Unsupported(String),
+    #[error(
+        "the weights of {0} are damaged: their bytes have changed since they were stored; `groundfloor pull` with the model's name fetches them again"
+    )]
+    Changed(String),
     #[error("{path} is damaged: {reason}")]
     Damaged { path: PathBuf, reason: String },
     #[error("{path}: {cause}")]

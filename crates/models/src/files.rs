@@ -5,6 +5,7 @@ use std::{fs, io};
 
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::error::{AtPath, Error, Result};
 
@@ -37,4 +38,12 @@ pub fn is_plain_name(name: &str) -> bool {
 /// A digest short enough for a file name.
 pub fn short_digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(bytes)[..8])
+}
+
+/// A hash of every byte, quick enough to check whenever a model is loaded. It finds damage, not forgery.
+pub fn checksum(path: &Path) -> Result<String> {
+    let mut file = io::BufReader::with_capacity(1 << 20, fs::File::open(path).at(path)?);
+    let mut hasher = Xxh3::new();
+    io::copy(&mut file, &mut hasher).at(path)?;
+    Ok(format!("xxh3:{:032x}", hasher.digest128()))
 }

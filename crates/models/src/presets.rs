@@ -8,15 +8,17 @@ pub const RETRIEVER: &str = "minilm-l6";
 pub const TEST_MODEL: &str = "smollm2-135m";
 
 /// A short name for a model, and where to get it.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Preset {
     pub name: &'static str,
     pub summary: &'static str,
     /// Tried in order, until the hub offers one.
     pub sources: &'static [Source],
+    /// The chat template that was measured. It replaces the file's own, which differs from source to source.
+    pub template: Option<&'static str>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub enum Source {
     Gguf { repo: &'static str, file: &'static str },
     Safetensors { repo: &'static str, precision: Precision },
@@ -33,6 +35,7 @@ pub const PRESETS: &[Preset] = &[
             },
             Source::Safetensors { repo: "HuggingFaceTB/SmolLM3-3B", precision: Precision::Q4 },
         ],
+        template: Some(include_str!("../templates/smollm3.jinja")),
     },
     Preset {
         name: "qwen3-4b",
@@ -41,6 +44,7 @@ pub const PRESETS: &[Preset] = &[
             Source::Gguf { repo: "unsloth/Qwen3-4B-Instruct-2507-GGUF", file: "Qwen3-4B-Instruct-2507-Q4_0.gguf" },
             Source::Safetensors { repo: "Qwen/Qwen3-4B-Instruct-2507", precision: Precision::Q4 },
         ],
+        template: None,
     },
     Preset {
         name: "smollm2-1.7b",
@@ -49,6 +53,7 @@ pub const PRESETS: &[Preset] = &[
             Source::Gguf { repo: "bartowski/SmolLM2-1.7B-Instruct-GGUF", file: "SmolLM2-1.7B-Instruct-Q4_0.gguf" },
             Source::Safetensors { repo: "HuggingFaceTB/SmolLM2-1.7B-Instruct", precision: Precision::Q4 },
         ],
+        template: Some(include_str!("../templates/smollm2.jinja")),
     },
     Preset {
         name: TEST_MODEL,
@@ -57,13 +62,23 @@ pub const PRESETS: &[Preset] = &[
             Source::Gguf { repo: "bartowski/SmolLM2-135M-Instruct-GGUF", file: "SmolLM2-135M-Instruct-Q8_0.gguf" },
             Source::Safetensors { repo: "HuggingFaceTB/SmolLM2-135M-Instruct", precision: Precision::Q8 },
         ],
+        template: None,
     },
     Preset {
         name: RETRIEVER,
         summary: "all-MiniLM-L6-v2, 8-bit; embeddings for the tool shortlist",
         sources: &[Source::Safetensors { repo: "sentence-transformers/all-MiniLM-L6-v2", precision: Precision::Q8 }],
+        template: None,
     },
 ];
+
+/// The preset whose checkpoint a download holds. `origin` is a repository, and perhaps a file after a colon.
+pub(crate) fn of_origin(origin: &str) -> Option<&'static Preset> {
+    let name = origin.split(':').next()?;
+    let is_origin =
+        |(Source::Gguf { repo, .. } | Source::Safetensors { repo, .. }): &Source| repo.eq_ignore_ascii_case(name);
+    PRESETS.iter().find(|preset| preset.sources.iter().any(is_origin))
+}
 
 pub(crate) fn names() -> String {
     PRESETS.iter().map(|preset| preset.name).collect::<Vec<_>>().join(", ")

@@ -3,9 +3,10 @@ use std::fs;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use crate::entry::Entry;
+use crate::entry::{Entry, Manifest};
 use crate::error::{AtPath, Error, Result};
-use crate::files::{is_plain_name, short_digest};
+use crate::files::{self, is_plain_name, short_digest};
+use crate::presets::{self, Preset};
 use crate::pull::{Pull, Pulled};
 use crate::spec::Spec;
 use crate::{Hub, Progress, gguf, import};
@@ -16,9 +17,25 @@ pub struct Model {
     pub name: String,
     /// Its GGUF file.
     pub path: PathBuf,
+    /// The preset whose checkpoint this is, at any quantization. It follows from where the file came from, not its name.
+    pub preset: Option<&'static Preset>,
+    checksum: Option<String>,
 }
 
 impl Model {
+    fn new(name: String, path: PathBuf, manifest: Option<Manifest>) -> Self {
+        let preset = manifest.as_ref().and_then(|manifest| presets::of_origin(&manifest.origin));
+        Self { name, path, preset, checksum: manifest.and_then(|manifest| manifest.checksum) }
+    }
+
+    /// Reads every byte, and fails if any has changed since the file was stored. False if there is no checksum to check.
+    pub fn verify(&self) -> Result<bool> {
+        match &self.checksum {
+            Some(stored) if *stored != files::checksum(&self.path)? => Err(Error::Changed(self.name.clone())),
+            stored => Ok(stored.is_some()),
+        }
+    }
+
     /// Tells these weights from others, in milliseconds: a hash of the file's length and of even samples from it.
     pub fn fingerprint(&self) -> Result<String> {
         const SAMPLES: u64 = 64;
@@ -81,14 +98,28 @@ impl Store {
     ///
     /// Downloads and imports only what is missing. This blocks, so async code must call it on a blocking thread.
     pub fn fetch(&self, spec: &str, progress: &mut dyn FnMut(Progress)) -> Result<Model> {
+        self.fetch_unless(spec, |_| true, progress)
+    }
+
+    /// As [`Self::fetch`], but a stored model is verified, and fetched again if its bytes have changed.
+    pub fn fetch_verified(&self, spec: &str, progress: &mut dyn FnMut(Progress)) -> Result<Model> {
+        self.fetch_unless(spec, |model| !matches!(model.verify(), Err(Error::Changed(_))), progress)
+    }
+
+    fn fetch_unless(
+        &self,
+        spec: &str,
+        will_do: fn(&Model) -> bool,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Model> {
         let spec = Spec::parse(spec)?;
-        if let Some(model) = self.lookup(&spec)? {
+        if let Some(model) = self.lookup(&spec)?.filter(will_do) {
             return Ok(model);
         }
         let entry = self.entry(&spec.id());
         let _lock = entry.lock(progress)?;
         // Whoever held the lock may have fetched it.
-        if let Some(model) = self.lookup(&spec)? {
+        if let Some(model) = self.lookup(&spec)?.filter(will_do) {
             return Ok(model);
         }
         // Taken first, so that a folder which changes during its import is imported again.
@@ -98,7 +129,7 @@ impl Store {
         // Only succeeds when empty: what was downloaded before a failure is kept for the next try.
         let Pulled { gguf, origin } = pulled.inspect_err(|_| drop(fs::remove_dir(&entry.staging)))?;
         entry.publish(&gguf, origin, stamp)?;
-        Ok(Model { name: spec.name(), path: entry.gguf })
+        Ok(Model::new(spec.name(), entry.gguf.clone(), entry.read()?))
     }
 
     /// The model, if [`Self::fetch`] would have nothing to do for it.
@@ -133,12 +164,16 @@ impl Store {
     fn lookup(&self, spec: &Spec) -> Result<Option<Model>> {
         if let Spec::File(path) = spec {
             gguf::check_magic(path)?;
-            return Ok(Some(Model { name: spec.name(), path: path.clone() }));
+            // The path may be that of a stored model. Its origin still holds, though only its own name can fetch it again.
+            let file = path.canonicalize().at(path)?;
+            let is_the_file = |entry: &Entry| entry.gguf.canonicalize().is_ok_and(|stored| stored == file);
+            let manifest = Entry::all(&self.home)?.into_iter().find(is_the_file).and_then(|entry| entry.read().ok()?);
+            return Ok(Some(Model { checksum: None, ..Model::new(spec.name(), path.clone(), manifest) }));
         }
         let entry = self.entry(&spec.id());
         let stamp = stamp(spec)?;
-        let is_current = entry.read()?.is_some_and(|manifest| manifest.stamp == stamp);
-        Ok(is_current.then(|| Model { name: spec.name(), path: entry.gguf }))
+        let current = entry.read()?.filter(|manifest| manifest.stamp == stamp);
+        Ok(current.map(|manifest| Model::new(spec.name(), entry.gguf, Some(manifest))))
     }
 
     fn entry(&self, id: &str) -> Entry {

@@ -12,6 +12,7 @@ use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use sse_stream::SseByteStream;
 
+use crate::attempt::Attempt;
 use crate::pool::Server;
 
 /// A stream spends some 200 bytes on each token.
@@ -19,6 +20,9 @@ const MOST_REPLY_BYTES: usize = 64 << 20;
 
 /// A connection can be used again only once its reply has been read to the end.
 const LINGER: Duration = Duration::from_millis(20);
+
+/// A proxy gave up waiting, while the model behind it probably worked on.
+const GATEWAY_TIMEOUTS: [u16; 2] = [504, 524];
 
 pub struct Fault {
     pub error: Error,
@@ -39,16 +43,21 @@ impl Server {
         &self,
         body: String,
         betas: &[String],
-        decoder: Box<dyn Decoder>,
+        mut attempt: Attempt<'_>,
         on_text: &mut dyn FnMut(&str),
     ) -> Result<Reply, Fault> {
         let request = self.client.post(self.url.clone()).body(body);
         let request = betas.iter().fold(request, |request, beta| request.header(BETA_HEADER, beta));
-        let response = request.send().await.map_err(|error| self.unanswered(&error))?;
+        let response = request.send().await.map_err(|error| {
+            attempt.is_billed = !error.is_connect();
+            self.unanswered(&error)
+        })?;
+        attempt.is_billed = response.status().is_success() || GATEWAY_TIMEOUTS.contains(&response.status().as_u16());
         let headers = response.headers();
         let (wait, should_retry) =
             (asked_wait(headers), header(headers, "x-should-retry").and_then(|flag| flag.parse().ok()));
-        self.read(response, decoder, on_text).await.map_err(|error| {
+        let outcome = self.read(response, &mut *attempt.decoder, on_text).await;
+        outcome.inspect(|reply| attempt.complete(reply)).map_err(|error| {
             let fault = Fault::from(self.without_key(error));
             Fault { is_passing: should_retry.unwrap_or(fault.is_passing), wait, ..fault }
         })
@@ -57,7 +66,7 @@ impl Server {
     async fn read(
         &self,
         response: Response,
-        mut decoder: Box<dyn Decoder>,
+        decoder: &mut dyn Decoder,
         on_text: &mut dyn FnMut(&str),
     ) -> Result<Reply, Error> {
         let status = response.status();

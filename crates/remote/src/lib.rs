@@ -1,5 +1,6 @@
 //! A model behind another server's API, as a [`Responder`], or as a [`Writer`] that the grounded pipeline can run on.
 
+mod attempt;
 mod endpoint;
 mod exchange;
 mod pool;
@@ -9,12 +10,13 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use groundfloor_core::{
-    Api, Cancel, Cost, Error, Finish, Format, Generated, Reply, Responder, Task, Turn, Work, Writer,
+    Api, Cancel, Cost, Error, Finish, Format, Generated, Meter, Reply, Responder, Task, Turn, Work, Writer,
 };
 use groundfloor_wire::{Decoder, chat, messages, restore_calls};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
+use attempt::Attempt;
 pub use endpoint::{Address, Endpoint, SetupError, is_loopback};
 use pool::Pool;
 
@@ -70,7 +72,7 @@ impl Remote {
     }
 
     /// Tries each server in the conversation's own order, and then all again after a pause, until text has been sent.
-    async fn ask(&self, turn: &Turn, on_text: &mut dyn FnMut(&str)) -> Result<Reply, Error> {
+    async fn ask(&self, turn: &Turn, meter: Option<&dyn Meter>, on_text: &mut dyn FnMut(&str)) -> Result<Reply, Error> {
         let body = self.body(turn)?.to_string();
         let is_forwarded = turn.original.as_ref().is_some_and(|original| original.api == self.endpoint.api);
         let betas = if is_forwarded { &turn.asked.betas[..] } else { &[] };
@@ -86,7 +88,8 @@ impl Remote {
                     has_sent = !turn.asked.is_unstreamed;
                     on_text(piece);
                 };
-                let fault = match server.exchange(body.clone(), betas, self.decoder(), &mut on_piece).await {
+                let attempt = Attempt::begin(turn, self.decoder(), meter)?;
+                let fault = match server.exchange(body.clone(), betas, attempt, &mut on_piece).await {
                     Ok(reply) => return Ok(server.succeeded(reply)),
                     Err(fault) => fault,
                 };
@@ -117,7 +120,7 @@ impl Responder for Remote {
             tokio::select! {
                 biased;
                 () = cancel.wait(tokio::time::sleep) => Err(Error::Cancelled),
-                reply = self.ask(turn, on_text) => reply,
+                reply = self.ask(turn, cancel.meter(), on_text) => reply,
             }
         })?;
         if !self.endpoint.is_measured {

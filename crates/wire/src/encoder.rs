@@ -1,6 +1,6 @@
 use std::time::UNIX_EPOCH;
 
-use groundfloor_core::{Error, Reply};
+use groundfloor_core::{Error, Reply, Usage};
 use serde_json::Value;
 
 use crate::Failure;
@@ -26,6 +26,9 @@ pub trait Decoder: Send {
 
     /// The reply, if the stream gave its stop reason.
     fn finish(&mut self) -> Result<Reply, Error>;
+
+    /// What the stream has used so far, for one that breaks off. Its prompt has no tokens if the server has not said.
+    fn usage(&self) -> Usage;
 
     /// Reads a reply that came whole.
     fn whole(&self, bytes: &[u8]) -> Result<Reply, Error>;

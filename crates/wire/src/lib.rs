@@ -32,6 +32,8 @@ pub struct Request {
     pub turn: Turn,
     /// The model that the client named. Empty when it named none.
     pub model: String,
+    /// The turn must stay on this machine, because it continues one that had to.
+    pub local_only: bool,
     pub stream: bool,
     pub include_usage: bool,
     /// What was accepted but has no effect here, for the reply's report.
@@ -42,6 +44,6 @@ impl Request {
     fn read(mut turn: Turn, body: &field::Field, notes: Vec<String>) -> Result<Self, Error> {
         let (model, stream) = (body.get("model").str_or("")?.into(), body.get("stream").bool_or(false)?);
         turn.asked.omits_temperature = !body.get("temperature").is_set();
-        Ok(Self { turn, model, stream, include_usage: false, notes })
+        Ok(Self { turn, model, local_only: false, stream, include_usage: false, notes })
     }
 }

@@ -104,7 +104,7 @@ prop_compose! {
     fn reply()(text in TEXT, calls in vec((NAME, schema()), 0..3)) -> Reply {
         let calls: Vec<Call> = calls.into_iter().map(|(name, arguments)| Call::new(name, arguments.to_string())).collect();
         let finish = if calls.is_empty() { Finish::Stop } else { Finish::ToolCalls };
-        Reply { text, calls, finish, usage: Usage { prompt_tokens: 9, cached_tokens: 4, completion_tokens: 2 }, report: None }
+        Reply { text, calls, finish, usage: Usage { prompt_tokens: 9, cached_tokens: 4, completion_tokens: 2, ..Usage::default() }, report: None }
     }
 }
 
@@ -148,7 +148,7 @@ proptest! {
         let response = json!({"input": items, "instructions": "i", "text": {"format": {"type": "json_schema", "schema": {}}}, "tools": [{"name": "f"}]});
         let outcomes = [
             messages::parse_request(damaged(messages::upstream_body(&turn, "m").unwrap(), node, junk.clone()).as_bytes()),
-            responses::parse_request(damaged(response, node, junk.clone()).as_bytes(), &responses::Store::new(0).into()).map(|(request, _)| request),
+            responses::parse_request(damaged(response, node, junk.clone()).as_bytes(), &responses::Store::new(0).into(), false).map(|(request, _)| request),
             chat::parse_request(damaged(chat::request_body(&turn, "m"), node, junk).as_bytes()).map_err(Into::into),
         ];
         for outcome in outcomes {

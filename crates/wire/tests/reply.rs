@@ -9,7 +9,7 @@ fn two_calls() -> Reply {
         text: String::new(),
         calls: vec![Call::new("weather", r#"{"city": "Oslo"}"#), Call::new("weather", r#"{"city": "Lima"}"#)],
         finish: Finish::ToolCalls,
-        usage: Usage { prompt_tokens: 30, cached_tokens: 20, completion_tokens: 10 },
+        usage: Usage { prompt_tokens: 30, cached_tokens: 20, completion_tokens: 10, ..Usage::default() },
         report: Some(Report { tier: "local".into(), considered: vec!["weather".into()], ..Report::default() }),
     }
 }

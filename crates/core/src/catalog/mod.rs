@@ -2,6 +2,7 @@
 
 mod describe;
 mod retrieve;
+mod shelf;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -10,18 +11,19 @@ use serde_json::{Value, json};
 
 use crate::json::spaced;
 use crate::schema::{Schema, required_keys};
-use crate::{Backend, Cancel, Embedder, Error, Tool};
+use crate::{Cancel, Embedder, Error, Tool};
 pub use describe::summary;
 use retrieve::Index;
 pub use retrieve::Match;
+pub use shelf::{LARGE_CATALOG, Shelf};
 
-/// Catalogs kept at once.
-const SHELF_LENGTH: usize = 16;
-const SMALL_CATALOG: usize = 8;
+/// Tools are embedded this many at a time. What is done stays done if the turn is cancelled.
+const INDEXING_STEP: usize = 128;
 
 pub struct Catalog {
     tools: Vec<Tool>,
     pub entries: Vec<Entry>,
+    vectors_so_far: Mutex<Vec<Vec<f32>>>,
     index: OnceLock<Index>,
 }
 
@@ -66,7 +68,7 @@ impl Catalog {
             }
             entries.push(Entry::new(tool, description, schema, count));
         }
-        Ok(Self { tools: tools.to_vec(), entries, index: OnceLock::new() })
+        Ok(Self { tools: tools.to_vec(), entries, vectors_so_far: Mutex::default(), index: OnceLock::new() })
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
@@ -75,11 +77,31 @@ impl Catalog {
 
     /// The first search of a catalog indexes it.
     pub fn index(&self, embedder: Option<&dyn Embedder>, cancel: &Cancel) -> Result<&Index, Error> {
-        if let Some(index) = self.index.get() {
-            return Ok(index);
+        loop {
+            match self.index.get() {
+                Some(index) => return Ok(index),
+                None => self.index_further(embedder, cancel)?,
+            }
         }
-        let index = Index::new(&self.entries, embedder, cancel)?;
-        Ok(self.index.get_or_init(|| index))
+    }
+
+    pub fn is_indexed(&self) -> bool {
+        self.index.get().is_some()
+    }
+
+    fn index_further(&self, embedder: Option<&dyn Embedder>, cancel: &Cancel) -> Result<(), Error> {
+        let mut vectors = self.vectors_so_far.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.is_indexed() {
+            return Ok(());
+        }
+        let step = &self.entries[vectors.len()..self.entries.len().min(vectors.len() + INDEXING_STEP)];
+        let mut found = retrieve::embed(step, embedder, cancel)?;
+        found.resize(step.len(), Vec::new());
+        vectors.extend(found);
+        if vectors.len() == self.entries.len() {
+            self.index.get_or_init(|| Index::new(&self.entries, std::mem::take(&mut vectors)));
+        }
+        Ok(())
     }
 }
 
@@ -111,28 +133,5 @@ impl Entry {
     /// The name and schema of each argument.
     pub fn parameters(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.schema.shape["properties"].as_object().into_iter().flatten()
-    }
-}
-
-/// The catalogs seen lately, the most recent last.
-#[derive(Default)]
-pub struct Shelf(Mutex<Vec<Arc<Catalog>>>);
-
-impl Shelf {
-    pub fn catalog(&self, tools: &[Tool], backend: &dyn Backend, cancel: &Cancel) -> Result<Arc<Catalog>, Error> {
-        let shelf = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = shelf().iter().rfind(|catalog| catalog.tools == tools).cloned();
-        // Built with the shelf unlocked, so that a large new catalog holds up no other turn.
-        let catalog =
-            known.map_or_else(|| Catalog::new(tools, &|text| backend.count_text(text), cancel).map(Arc::new), Ok)?;
-        let mut shelf = shelf();
-        shelf.retain(|other| !Arc::ptr_eq(other, &catalog));
-        if shelf.len() == SHELF_LENGTH {
-            // Small catalogs are quick to prepare again, and come in numbers.
-            let oldest_small = shelf.iter().position(|other| other.entries.len() < SMALL_CATALOG);
-            shelf.remove(oldest_small.unwrap_or(0));
-        }
-        shelf.push(catalog.clone());
-        Ok(catalog)
     }
 }

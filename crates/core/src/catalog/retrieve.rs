@@ -28,7 +28,7 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn new(entries: &[Entry], embedder: Option<&dyn Embedder>, cancel: &Cancel) -> Result<Self, Error> {
+    pub fn new(entries: &[Entry], vectors: Vec<Vec<f32>>) -> Self {
         let documents: Vec<Vec<String>> = entries.iter().map(|entry| stems(&searchable(entry))).collect();
         let mean_length = documents.iter().map(Vec::len).sum::<usize>() as f32 / documents.len() as f32;
         let mut postings = HashMap::<String, Vec<(usize, f32)>>::new();
@@ -44,11 +44,7 @@ impl Index {
             let rarity = ((entries.len() as f32 + 1.0) / (tools.len() as f32 + 0.5)).ln();
             tools.iter_mut().for_each(|(_, weight)| *weight *= rarity);
         }
-        let purposes: Vec<String> =
-            entries.iter().map(|entry| format!("{}: {}", words(&entry.name).join(" "), entry.summary)).collect();
-        let purposes: Vec<&str> = purposes.iter().map(String::as_str).collect();
-        let vectors = embedder.map(|embedder| embedder.embed_catalog(&purposes, cancel)).transpose()?;
-        Ok(Self { postings, vectors: vectors.unwrap_or_else(|| vec![Vec::new(); entries.len()]) })
+        Self { postings, vectors }
     }
 
     /// `vector` is the request's embedding, or empty.
@@ -68,6 +64,14 @@ impl Index {
         });
         matches.collect()
     }
+}
+
+/// A vector for what each tool is for, or none with no embedder.
+pub fn embed(entries: &[Entry], embedder: Option<&dyn Embedder>, cancel: &Cancel) -> Result<Vec<Vec<f32>>, Error> {
+    let Some(embedder) = embedder else { return Ok(Vec::new()) };
+    let purposes: Vec<String> =
+        entries.iter().map(|entry| format!("{}: {}", words(&entry.name).join(" "), entry.summary)).collect();
+    embedder.embed_catalog(&purposes.iter().map(String::as_str).collect::<Vec<_>>(), cancel)
 }
 
 /// The name counts twice. Enumerated values often name the very operation that is asked for.

@@ -16,12 +16,13 @@ pub fn fill(run: &mut Run, prompt: &Prompt, tool: usize) -> Result<Filled, Error
     let entry = &catalog.entries[tool];
     let mut prompt = Prompt { next: Next::Arguments(entry.name.clone()), ..prompt.clone() };
     let name_tokens = run.backend.count_text(&entry.name);
-    let max_tokens = run.turn.max_tokens.map(|most| most.saturating_sub(run.usage.completion_tokens + name_tokens));
+    let tokens_left = run.turn.max_tokens.map(|most| most.saturating_sub(run.usage.completion_tokens));
+    let max_tokens = tokens_left.map(|left| left.saturating_sub(name_tokens));
     let mut repaired = false;
     loop {
         let generated = run.generate(&prompt, Output::Json(&entry.schema.shape), max_tokens, false)?;
         run.lap(|timings| &mut timings.fill_ms);
-        let tokens = name_tokens + generated.tokens;
+        let tokens = (name_tokens + generated.tokens).min(tokens_left.unwrap_or(usize::MAX));
         let filled = match entry.schema.check(&generated.text) {
             _ if !generated.complete => Filled::Failed(Failure::Cut),
             Ok(values) => Filled::Valid(values, Box::new(generated)),

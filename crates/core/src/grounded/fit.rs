@@ -2,7 +2,7 @@
 
 use super::shortlist::{self, ranked, shortlist};
 use crate::catalog::Match;
-use crate::run::Run;
+use crate::run::{Run, count_within_window};
 use crate::{Error, Message, Prompt};
 
 /// Room for a call and the questions about it.
@@ -60,11 +60,8 @@ pub fn fit(run: &mut Run) -> Result<View, Error> {
     let catalog = run.catalog.clone();
     let entries = &catalog.entries;
     let mut prompt = run.bare_prompt();
-    let conversation_tokens = run.backend.count_prompt(&prompt)?;
+    let conversation_tokens = count_within_window(run.backend, &prompt)?;
     let window = run.backend.window();
-    if conversation_tokens >= window {
-        return Err(Error::Overflow { needed: conversation_tokens + 1, window });
-    }
     let room = window.saturating_sub(conversation_tokens + REPLY_ROOM);
 
     let mut matches = match run.offered[..] {
@@ -78,7 +75,10 @@ pub fn fit(run: &mut Run) -> Result<View, Error> {
     let has_logits = run.backend.has_logits();
     if tools.len() == 1 || has_logits && card_tokens <= MOST_CARD_TOKENS {
         prompt.cards = run.offered.iter().map(|&tool| entries[tool].card.clone()).collect();
-        if tools.len() > 1 && run.backend.count_prompt(&prompt)? + REPLY_ROOM > window {
+        if tools.len() == 1 {
+            // A lone tool has no menu to fall back on, so it is refused before any of it is read.
+            count_within_window(run.backend, &prompt)?;
+        } else if run.backend.count_prompt(&prompt)? + REPLY_ROOM > window {
             prompt.cards.clear();
         }
     }

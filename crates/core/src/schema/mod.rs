@@ -8,6 +8,7 @@ mod walk;
 use std::collections::HashSet;
 
 use jsonschema::Validator;
+pub use limit::count_schemas;
 use serde_json::Value;
 pub use walk::target as schema_at;
 

@@ -6,6 +6,7 @@
 mod deciding;
 mod fitting;
 mod grounding;
+mod indexing;
 mod looping;
 mod opaque;
 mod planning;

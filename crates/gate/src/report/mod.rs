@@ -15,7 +15,6 @@ use crate::{Baseline, Error, Kind, Minimum, Row, Run, Settings};
 pub use ladder::Point;
 use stats::Cost;
 pub use stats::Score;
-pub use text::printable;
 
 const VERSION: u32 = 1;
 /// Stands near the start of every form of the report, so that a file of ours can be told from any other.

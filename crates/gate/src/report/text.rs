@@ -1,17 +1,13 @@
 //! The report for a terminal, and as Markdown.
 
+use groundfloor_core::text::printable;
+
 use super::tables::{self, Table};
 use super::{MARK, Report};
 use crate::{Failure, Row};
 
 /// A terminal shows this many characters of a request or a reply. The other forms show them whole.
 const EXCERPT: usize = 300;
-
-/// One line in which nothing can move the cursor, set a colour or reorder the text around it.
-pub fn printable(text: &str) -> String {
-    let is_active = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
 
 fn shown_tables(report: &Report) -> impl Iterator<Item = Table> {
     let all = [tables::failures(report), tables::cost(report), tables::thresholds(report), tables::accuracy(report)];

@@ -6,6 +6,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use groundfloor_core::text::decode;
+use groundfloor_files::{end_last_line, whole_lines};
 use serde::{Deserialize, Serialize};
 
 use crate::{Case, Error, Fingerprint, Row, input};
@@ -76,12 +77,6 @@ impl Run {
     }
 }
 
-/// Everything but a last line that an interruption left unfinished.
-fn whole_lines(bytes: &[u8]) -> &[u8] {
-    let end = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |newline| newline + 1);
-    if serde_json::from_slice::<serde::de::IgnoredAny>(&bytes[end..]).is_ok() { bytes } else { &bytes[..end] }
-}
-
 /// A run file open for adding rows. It is locked, so two runs cannot mix their lines.
 pub struct RunFile {
     path: PathBuf,
@@ -103,8 +98,7 @@ impl RunFile {
         }
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).map_err(failed)?;
-        let whole = whole_lines(&bytes);
-        let found = if bytes.is_empty() { None } else { Some(Run::parse(path, whole)?) };
+        let found = if bytes.is_empty() { None } else { Some(Run::parse(path, whole_lines(&bytes))?) };
         let mut opened = Self { path: path.to_owned(), file };
         // A run that never scored a case, as after a mistyped address, binds nothing.
         let Some(found) = found.filter(|found| !found.rows.is_empty()) else {
@@ -116,10 +110,7 @@ impl RunFile {
         if let Some(why) = found.conflict(run, cases) {
             return Err(Error::file(path, format!("cannot resume: {why}; delete the file, or name another")));
         }
-        opened.file.set_len(whole.len() as u64).map_err(failed)?;
-        if !whole.ends_with(b"\n") {
-            opened.file.write_all(b"\n").map_err(failed)?;
-        }
+        end_last_line(&opened.file).map_err(failed)?;
         run.rows = found.rows;
         Ok(opened)
     }

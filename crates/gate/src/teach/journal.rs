@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use groundfloor_core::{self as core, Backend, Cancel, Choice, Generated, Generation, Message, Prompt, Scored};
+use groundfloor_files::{end_last_line, whole_lines};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -34,12 +35,9 @@ impl Journal {
             file.write_all(heading.as_bytes()).map_err(fault)?;
         } else if !bytes.starts_with(heading.as_bytes()) {
             return Err(Error::file(path, "is not a journal of these weights; name another file"));
-        } else if let Some(end) = bytes.iter().rposition(|&byte| byte == b'\n') {
-            // A stop may have torn the last line.
-            bytes.truncate(end + 1);
-            file.set_len(bytes.len() as u64).map_err(fault)?;
         }
-        let text = String::from_utf8_lossy(&bytes);
+        end_last_line(&file).map_err(fault)?;
+        let text = String::from_utf8_lossy(whole_lines(&bytes));
         let answers = text
             .lines()
             .skip(1)

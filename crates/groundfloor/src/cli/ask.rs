@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{bail, ensure};
 use groundfloor::wire::{self, Encoder};
 use groundfloor::{Cancel, Finish, Format, Message, ToolChoice, Turn, files};
-use groundfloor_gate::printable;
+use groundfloor_core::text::{printable, printable_json};
 
 use super::floor::FloorArgs;
 use super::piped;
@@ -32,9 +32,12 @@ pub struct Ask {
     /// Print the whole reply as one line of JSON, in the Chat Completions format
     #[arg(long)]
     json: bool,
-    /// Wait for piped input, however late it begins
+    /// Read standard input even if it is a terminal
     #[arg(long)]
     stdin: bool,
+    /// Do not read standard input, as when a program leaves a pipe open on it
+    #[arg(long, conflicts_with = "stdin")]
+    no_stdin: bool,
     #[command(flatten)]
     session: SessionArgs,
     #[command(flatten)]
@@ -43,19 +46,18 @@ pub struct Ask {
 
 impl Ask {
     pub fn run(self) -> anyhow::Result<()> {
-        let mut session = self.session.start(self.turn()?, || self.floor.open())?;
+        let mut session = self.session.start(self.turn()?, &self.floor)?;
         session.prints = !self.json;
         let reply = session.settle(&Cancel::default(), &mut |_| {})?;
         let out = &mut io::stdout();
         if self.json {
             let tier = session.ladder.tier(reply.report.as_ref().map_or("", |report| &report.tier));
-            writeln!(out, "{}", wire::chat::Completion::new(&tier.model, false).whole(&reply))?;
+            let whole = wire::chat::Completion::new(&tier.model, false).whole(&reply);
+            writeln!(out, "{}", printable_json(&whole.to_string()))?;
         } else {
-            let shown = |line: String| if io::stdout().is_terminal() { printable(&line) } else { line };
-            reply
-                .calls
-                .iter()
-                .try_for_each(|call| writeln!(out, "{}", shown(format!("{} {}", call.name, call.arguments))))?;
+            for call in &reply.calls {
+                writeln!(out, "{} {}", printable(&call.name), printable_json(&call.arguments))?;
+            }
         }
         ensure!(reply.finish != Finish::Length, "the reply was cut short by --max-tokens or the window");
         ensure!(reply.finish != Finish::ContentFilter, "the model declined the request");
@@ -76,13 +78,8 @@ impl Ask {
 
     fn request(&self) -> anyhow::Result<String> {
         let prompt = self.prompt.join(" ");
-        let input = if io::stdin().is_terminal() && !self.stdin {
-            String::new()
-        } else if self.stdin || prompt.is_empty() {
-            piped::read()?
-        } else {
-            piped::read_unless_idle()?
-        };
+        let reads_stdin = self.stdin || !(self.no_stdin || io::stdin().is_terminal());
+        let input = if reads_stdin { piped::read()? } else { String::new() };
         match format!("{prompt}\n\n{input}").trim_start_matches('\n').trim_end() {
             "" => bail!("there is nothing to ask; give a prompt, or pipe one in"),
             request => Ok(request.into()),

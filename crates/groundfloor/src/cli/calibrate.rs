@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use groundfloor::{CalibrationFile, Parts};
 use groundfloor_core::{Calibration, Error, Observer};
-use groundfloor_gate::{
-    Case, FOLDS, Journal, Lesson, Outcome, Point, Row, Run, Settings, Share, Taught, printable, seeds,
-};
+use groundfloor_gate::{Case, FOLDS, Journal, Lesson, Outcome, Point, Row, Run, Settings, Share, Taught, seeds};
 
 use super::floor::FloorArgs;
-use super::gate::{CaseArgs, OutputArgs, Progress, say};
+use super::gate::{CaseArgs, OutputArgs, Progress};
 use super::progress::model_progress;
+use super::terminal::say;
 
 /// Fewer cases than this cannot be cross-validated to any purpose.
 const FEWEST_CASES: usize = 2 * FOLDS;
@@ -84,7 +83,7 @@ impl Calibrate {
         let after: Vec<Row> = unseen.chain(held.iter().map(|lesson| lesson.row(&taught.calibration, rules))).collect();
         let threshold = self.precision.map(|wanted| choose_threshold(&after, wanted)).or(earlier_threshold);
         CalibrationFile::new(&model, taught.calibration.clone(), threshold).write(&self.out)?;
-        describe(&taught, &after, &mut io::stderr())?;
+        _ = describe(&taught, &after, &mut io::stderr());
         let run = |label: &str, rows| Run { label: label.into(), settings: Settings::new(), rows };
         output.conclude(&[run("before", before)], &[run("taught", after)])
     }
@@ -105,7 +104,7 @@ impl Calibrate {
                     lessons.push(lesson);
                 }
                 Err(error @ Error::Backend(_)) => {
-                    return Err(error).with_context(|| format!("case {}", printable(&case.id)));
+                    return Err(error).with_context(|| format!("case {}", case.id));
                 }
                 Err(error) => say(&format!("skipped {}: {error}", case.id)),
             }
@@ -166,11 +165,13 @@ fn describe(taught: &Taught, rows: &[Row], out: &mut impl Write) -> io::Result<(
     {
         let within: Vec<(f32, bool)> =
             rows.iter().filter_map(confidence).filter(|(stated, _)| band.contains(stated)).collect();
-        let mean =
-            |of: fn(&(f32, bool)) -> f32| 100.0 * within.iter().map(of).sum::<f32>() / within.len().max(1) as f32;
+        let mean = |of: fn(&(f32, bool)) -> f32| match within.len() {
+            0 => "-".into(),
+            count => format!("{:.0}%", 100.0 * within.iter().map(of).sum::<f32>() / count as f32),
+        };
         writeln!(
             out,
-            "{name:<16} {:>8} {:>5.0}% {:>6.0}%",
+            "{name:<16} {:>8} {:>6} {:>7}",
             within.len(),
             mean(|reply| reply.0),
             mean(|reply| reply.1.into())

@@ -1,16 +1,14 @@
 //! `groundfloor chat`.
 
 use std::io::{self, IsTerminal};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use groundfloor::{Cancel, Climb, Error, Finish, Message, Reply, Turn};
-use groundfloor_gate::printable;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::floor::FloorArgs;
-use super::session::{SessionArgs, note};
+use super::session::SessionArgs;
+use super::terminal::{is_closed_pipe, note, say, tell};
 
 const HELP: &str = "/clear starts afresh, Ctrl-C stops a turn, and Ctrl-D or /exit leaves.";
 
@@ -24,9 +22,9 @@ pub struct Chat {
 
 impl Chat {
     pub fn run(self) -> anyhow::Result<()> {
-        let mut session = self.session.start(Turn::new(Vec::new(), Vec::new()), || self.floor.open())?;
+        let mut session = self.session.start(Turn::new(Vec::new(), Vec::new()), &self.floor)?;
         session.shortens = true;
-        let (instructions, running) = (session.turn.messages.clone(), cancel_on_interrupt()?);
+        let instructions = session.turn.messages.clone();
         let tiers: Vec<&str> = session.ladder.tiers().iter().map(|tier| tier.model.as_str()).collect();
         aside(&format!("{}, with {} tools. {HELP}", tiers.join(" → "), session.tool_count()));
         let mut editor = DefaultEditor::new()?;
@@ -34,6 +32,7 @@ impl Chat {
             let line = match editor.readline("> ") {
                 Err(ReadlineError::Interrupted) => continue,
                 Err(ReadlineError::Eof) => return Ok(()),
+                Err(ReadlineError::Io(error)) => return Err(error.into()),
                 line => line?,
             };
             editor.add_history_entry(&line)?;
@@ -44,14 +43,15 @@ impl Chat {
                 "/clear" => session.turn.messages.clone_from(&instructions),
                 request => {
                     let cancel = Cancel::default();
-                    *running.lock().unwrap_or_else(PoisonError::into_inner) = cancel.clone();
+                    session.signals.interrupt_only(cancel.clone());
                     session.turn.messages.push(Message::User(request.into()));
                     if let Err(error) = session.settle(&cancel, &mut show_tier) {
                         // A request that got nowhere would otherwise fail again with every later one.
                         session.turn.messages.pop_if(|last| matches!(last, Message::User(_)));
                         match error.downcast_ref() {
                             Some(Error::Cancelled) => aside("\nstopped"),
-                            _ => eprintln!("{}", printable(&format!("{error:#}"))),
+                            _ if is_closed_pipe(&error) => return Err(error),
+                            _ => say(&format!("{error:#}")),
                         }
                     }
                 }
@@ -74,19 +74,5 @@ fn show_tier(reply: &Reply) {
 /// A line that is not part of the conversation.
 fn aside(text: &str) {
     let is_styled = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    eprintln!("{}", if is_styled { format!("\x1b[2m{text}\x1b[0m") } else { text.into() });
-}
-
-/// From now on, Ctrl-C cancels whichever turn is put here.
-fn cancel_on_interrupt() -> io::Result<Arc<Mutex<Cancel>>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let mut interrupts = runtime.block_on(async { signal(SignalKind::interrupt()) })?;
-    let running = Arc::new(Mutex::new(Cancel::default()));
-    let current = running.clone();
-    std::thread::spawn(move || {
-        while runtime.block_on(interrupts.recv()).is_some() {
-            current.lock().unwrap_or_else(PoisonError::into_inner).cancel();
-        }
-    });
-    Ok(running)
+    tell(&if is_styled { format!("\x1b[2m{text}\x1b[0m\n") } else { format!("{text}\n") });
 }

@@ -1,12 +1,12 @@
 //! `groundfloor doctor`: what this machine can run, and what to fix.
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use groundfloor::{APPLE, Config, FASTER_BUILD, TierConfig, ledger};
-use groundfloor_gate::printable;
+use groundfloor_core::text::printable;
 use groundfloor_llama::Kernels;
 use groundfloor_models::{RETRIEVER, Store};
 use groundfloor_remote::Remote;
@@ -17,6 +17,7 @@ use super::floor::FloorArgs;
 use super::progress::model_progress;
 use super::self_test;
 use super::serve::{KEY_VARIABLE, read_key};
+use super::terminal::report;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -42,7 +43,7 @@ impl Findings {
     fn add(&mut self, subject: &str, finding: anyhow::Result<String>) -> io::Result<()> {
         self.has_fault |= finding.is_err();
         let (mark, text) = finding.map_or_else(|error| ("FIX", format!("{error:#}")), |text| ("ok", text));
-        writeln!(io::stdout(), "{mark:<4} {subject:<16} {}", printable(&text))
+        report(&format!("{mark:<4} {subject:<16} {}\n", printable(&text)))
     }
 }
 
@@ -58,14 +59,17 @@ impl Doctor {
         findings.add("apple", Ok(format!("{apple} (this backend is untested on hardware)")))?;
         let config = match self.floor.config() {
             Ok(config) => config,
-            Err(error) => return Ok((findings.add("configuration", Err(error))?, ExitCode::FAILURE).1),
+            Err(error) => {
+                findings.add("configuration", Err(error))?;
+                return Ok(ExitCode::FAILURE);
+            }
         };
         let source = if self.floor.config.is_some() { "the file is valid" } else { "no file, so the defaults" };
         findings.add("configuration", Ok(format!("{source}{}", if config.offline { "; offline" } else { "" })))?;
         let store = Store::open()?;
         findings.add("memory", memory(&config, &store))?;
         if config.tiers.iter().any(|tier| config.is_grounded(tier)) {
-            findings.add("retriever", stored(&store, RETRIEVER))?;
+            findings.add("retriever", check_retriever(&store))?;
         }
         findings.add("access", access(&config))?;
         for tier in config.ladder() {
@@ -133,6 +137,11 @@ fn stored(store: &Store, model: &str) -> anyhow::Result<String> {
     Ok(format!("{} is stored, {}", found.name, DecimalBytes(found.path.metadata()?.len())))
 }
 
+fn check_retriever(store: &Store) -> anyhow::Result<String> {
+    store.find(RETRIEVER)?.map(|model| model.verify()).transpose()?;
+    stored(store, RETRIEVER)
+}
+
 fn check_tier(config: &Config, tier: &TierConfig, store: &Store) -> anyhow::Result<String> {
     let options = config.options(tier);
     options.calibration.iter().try_for_each(|path| groundfloor::CalibrationFile::read(path).map(drop))?;
@@ -142,7 +151,10 @@ fn check_tier(config: &Config, tier: &TierConfig, store: &Store) -> anyhow::Resu
         }
         model if !tier.is_remote() => {
             let found = stored(store, model)?;
-            return Ok(options.check(&mut |_| {}).map(|()| found)?);
+            let is_verified = options.check(&mut |_| {})?;
+            let checked =
+                if is_verified { "its bytes match their checksum" } else { "it runs, but has no checksum to verify" };
+            return Ok(format!("{found}; {checked}"));
         }
         _ if config.offline && !tier.local => return Ok("not used while offline".into()),
         _ => {}

@@ -13,6 +13,7 @@ mod self_test;
 mod serve;
 mod session;
 mod stdio;
+pub mod terminal;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -8,6 +8,7 @@ use groundfloor_models::{DEFAULT_MODEL, PRESETS, RETRIEVER, Store};
 use indicatif::DecimalBytes;
 
 use super::progress::model_progress;
+use super::terminal::report;
 
 #[derive(Args, Debug)]
 pub struct Pull {
@@ -21,8 +22,8 @@ impl Pull {
         let store = Store::open()?;
         let models = if self.models.is_empty() { vec![DEFAULT_MODEL.into(), RETRIEVER.into()] } else { self.models };
         for spec in models {
-            let model = store.fetch(&spec, &mut model_progress())?;
-            writeln!(io::stdout(), "{} is ready: {}", model.name, model.path.display())?;
+            let model = store.fetch_verified(&spec, &mut model_progress())?;
+            report(&format!("{} is ready: {}\n", model.name, model.path.display()))?;
         }
         Ok(())
     }
@@ -65,7 +66,7 @@ impl Models {
             Action::Rm { models } => {
                 for model in models {
                     store.remove(&model, &mut model_progress())?;
-                    writeln!(out, "removed {model}")?;
+                    report(&format!("removed {model}\n"))?;
                 }
             }
         }

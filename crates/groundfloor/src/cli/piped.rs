@@ -1,34 +1,26 @@
-//! Standard input that may never come.
-//!
-//! A program that starts us often leaves an open pipe on stdin and never writes to it. That cannot be told from a
-//! slow writer, so the wait is bounded, and giving up is said aloud.
+//! Standard input, read to its end as other filters read it.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, Read};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::Context;
 use groundfloor::files;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+use super::terminal::note;
 
+const QUIET_WAIT: Duration = Duration::from_secs(1);
+
+/// A program that starts us may leave a pipe open and never write to it, so a longer wait is said aloud.
 pub fn read() -> anyhow::Result<String> {
+    let (reading, ended) = mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        if ended.recv_timeout(QUIET_WAIT) == Err(RecvTimeoutError::Timeout) {
+            note("waiting for the end of stdin; pass --no-stdin to leave it out");
+        }
+    });
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes).context("stdin")?;
+    drop(reading);
     files::decode(&bytes).map_err(anyhow::Error::msg).context("stdin")
-}
-
-/// All of stdin if it begins or ends soon, and otherwise nothing.
-pub fn read_unless_idle() -> anyhow::Result<String> {
-    let (waiting, stirred) = mpsc::channel::<()>();
-    std::thread::spawn(move || {
-        // What arrives stays in stdin's buffer, and an error will recur in `read`.
-        _ = io::stdin().lock().fill_buf();
-        drop(waiting);
-    });
-    if stirred.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
-        eprintln!("note: stdin was silent for {PATIENCE:?}, so it is left out; pass --stdin to wait for it");
-        return Ok(String::new());
-    }
-    read()
 }

@@ -5,6 +5,8 @@ use std::io::{self, IsTerminal};
 use groundfloor_models::{Progress, Stage};
 use indicatif::{DecimalBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::terminal::say;
+
 /// Smaller files are over before they could be read about.
 const WORTH_SHOWING_BYTES: u64 = 5_000_000;
 /// Off a terminal, a download gets a line for each of this many parts.
@@ -18,7 +20,7 @@ pub fn model_progress() -> impl FnMut(Progress) {
     let mut bar: Option<ProgressBar> = None;
     move |now| {
         if now.stage == Stage::Waiting {
-            eprintln!("{}", title(&now));
+            say(&title(&now));
         }
         if now.total < WORTH_SHOWING_BYTES {
             return;
@@ -33,7 +35,7 @@ pub fn model_progress() -> impl FnMut(Progress) {
             bar.iter().for_each(|bar| bar.set_position(now.done));
             bar.take_if(|_| now.done >= now.total);
         } else if let Some(line) = plain_line(before.as_ref(), &now) {
-            eprintln!("{line}");
+            say(&line);
         }
         last = Some(now);
     }

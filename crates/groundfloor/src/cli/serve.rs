@@ -35,6 +35,7 @@ pub struct Serve {
 impl Serve {
     pub fn run(self) -> anyhow::Result<()> {
         let config = self.floor.config()?;
+        raise_descriptor_limit();
         let runtime = tokio::runtime::Runtime::new()?;
         let server = runtime.block_on(Server::start(self.settings(config.clone())?)).map_err(advise)?;
         let Stack { ladder, retriever, lendings: _lendings } =
@@ -53,6 +54,19 @@ impl Serve {
             record: self.record.or(config.record),
             ..defaults
         })
+    }
+}
+
+/// The usual soft limit is lower than the connections that the server takes. If it cannot be raised, it takes fewer.
+fn raise_descriptor_limit() {
+    const WANTED: libc::rlim_t = 4096;
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls touch only `limit`.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 && limit.rlim_cur < WANTED {
+            limit.rlim_cur = WANTED.min(limit.rlim_max);
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
     }
 }
 

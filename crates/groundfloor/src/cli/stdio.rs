@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use groundfloor::wire::plan;
 use groundfloor::{Cancel, Route, files};
+use groundfloor_core::text::printable_json;
 use serde_json::json;
 
 use super::floor::FloorArgs;
@@ -43,11 +44,8 @@ impl Stdio {
                 });
                 reply.map_err(|error| error.to_string())
             };
-            writeln!(
-                output,
-                "{}",
-                reply.map_or_else(|error| json!({"error": error}), |reply| json!({"text": reply.text}))
-            )?;
+            let reply = reply.map_or_else(|error| json!({"error": error}), |reply| json!({"text": reply.text}));
+            writeln!(output, "{}", printable_json(&reply.to_string()))?;
         }
     }
 }

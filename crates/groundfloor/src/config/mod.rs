@@ -36,6 +36,8 @@ pub struct Config {
     /// Lowest first. With none, there is one embedded tier.
     #[serde(rename = "tier")]
     pub tiers: Vec<TierConfig>,
+    /// Model names that mean the whole ladder, as `auto` does.
+    pub aliases: Vec<String>,
     pub offline: bool,
     /// The folder in which a server records its turns.
     pub record: Option<PathBuf>,

@@ -39,6 +39,7 @@ pub struct TierConfig {
     pub cached_input_price: Option<f64>,
     pub output_price: Option<f64>,
     pub daily_cap: Option<f64>,
+    pub max_tokens: Option<NonZeroUsize>,
     pub timeout: Option<NonZeroU64>,
     pub retries: Option<usize>,
     pub max_tokens_field: Option<String>,

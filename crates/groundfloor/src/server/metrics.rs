@@ -105,11 +105,12 @@ impl Metrics {
         }
     }
 
-    /// Leaves out the message, which may quote the request.
-    pub fn count_failure(&self, &Failure { status, code, .. }: &Failure) {
+    /// Leaves out any message that may quote a request.
+    pub fn count_failure(&self, &Failure { status, code, ref message, .. }: &Failure) {
         match status {
             // Whatever waits for the server asks many times a second.
             503 if code == super::LOADING => return,
+            503 if code == super::BROKEN => tracing::error!(status, code, "{message}"),
             500.. => tracing::error!(status, code, "failed"),
             _ => tracing::info!(status, code, "refused"),
         }

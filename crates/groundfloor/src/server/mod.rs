@@ -24,7 +24,7 @@ use axum::extract::State;
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use axum::{Json, Router};
-use groundfloor_core::Embedder;
+use groundfloor_core::{Embedder, Responder};
 use groundfloor_ladder::Ladder;
 use groundfloor_wire::{Failure, responses};
 use serde_json::{Value, json};
@@ -37,6 +37,7 @@ use refusal::Refusal;
 pub use settings::{BadOrigin, Origin, Settings};
 
 const LOADING: &str = "model_loading";
+const BROKEN: &str = "model_broken";
 
 /// Each request in progress holds a thread, of which the runtime has 512.
 const MOST_IN_FLIGHT: usize = 500;
@@ -81,6 +82,7 @@ impl Server {
         let app = Arc::new(App {
             served: OnceLock::new(),
             in_flight: Arc::new(Semaphore::new(MOST_IN_FLIGHT)),
+            budget: body::Budget::default(),
             responses: Arc::new(responses::Store::new(settings.max_stored_bytes)),
             metrics: Metrics::new(),
             recorder: settings.record.as_ref().map(recorder).transpose()?,
@@ -111,6 +113,7 @@ struct App {
     settings: Settings,
     served: OnceLock<Arc<Served>>,
     in_flight: Arc<Semaphore>,
+    budget: body::Budget,
     responses: Arc<responses::Store>,
     metrics: Metrics,
     recorder: Option<Recorder>,
@@ -130,7 +133,6 @@ fn router(app: Arc<App>) -> Router {
         .route("/health", get(health))
         .fallback(refusal::unknown_route)
         .method_not_allowed_fallback(refusal::unknown_method)
-        .layer(body::limit(&app.settings))
         .layer(guard::cors(&app.settings))
         .layer(from_fn_with_state(app.clone(), guard::refuse_strangers))
         .layer(from_fn_with_state(app.clone(), refusal::write))
@@ -138,6 +140,8 @@ fn router(app: Arc<App>) -> Router {
 }
 
 async fn health(State(app): State<Arc<App>>) -> Result<Json<Value>, Refusal> {
-    app.served()?;
-    Ok(Json(json!({"status": "ok"})))
+    match app.served()?.ladder.fault() {
+        Some(fault) => Err(Failure::new(503, BROKEN, fault).into()),
+        None => Ok(Json(json!({"status": "ok"}))),
+    }
 }

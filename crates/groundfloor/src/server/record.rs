@@ -1,14 +1,15 @@
 //! Opt-in recording: turns as cases for the gate, and those that climbed as examples for fine-tuning.
 
 use std::fs::{DirBuilder, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use groundfloor_core::{Call, Decision, Finish, Format, Message, Reply, Report, ToolChoice, Turn};
+use groundfloor_files::{end_last_line, write_atomically};
 use groundfloor_wire::chat::{message_body, request_body};
 use serde_json::{Map, Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
 pub(super) struct Recorder(PathBuf);
 
@@ -42,18 +43,7 @@ impl Recorder {
         if turn.tools.is_empty() || turn.tool_choice != ToolChoice::Auto || turn.format != Format::Text {
             return Ok(());
         }
-        let mut hasher = DefaultHasher::new();
-        turn.tools.hash(&mut hasher);
-        let catalog = format!("catalogs/{:016x}.json", hasher.finish());
-        if !self.0.join(&catalog).exists() {
-            let mut file = tempfile::NamedTempFile::new_in(self.0.join("catalogs"))?;
-            let mut tools = body["tools"].clone();
-            for (at, _) in turn.tools.iter().enumerate().filter(|(_, tool)| tool.destructive) {
-                tools[at]["annotations"] = json!({"destructiveHint": true});
-            }
-            writeln!(file, "{tools}")?;
-            file.persist(self.0.join(&catalog))?;
-        }
+        let catalog = self.write_catalog(turn, body["tools"].clone())?;
         let expect = match report.decision {
             Decision::Call => "call",
             Decision::Ask => "ask",
@@ -65,15 +55,25 @@ impl Recorder {
         self.append("cases.jsonl", &json!({"group": report.tier, "catalog": catalog, "messages": body["messages"], "expect": expect, "calls": calls, "why": why}))
     }
 
-    /// A line that a crash or a full disk left unfinished is taken off first.
+    /// Gives the file's path within the folder. It is named by its contents, so each catalog is written once.
+    fn write_catalog(&self, turn: &Turn, mut tools: Value) -> io::Result<String> {
+        for (at, _) in turn.tools.iter().enumerate().filter(|(_, tool)| tool.destructive) {
+            tools[at]["annotations"] = json!({"destructiveHint": true});
+        }
+        let json = format!("{tools}\n");
+        let name = format!("catalogs/{:016x}.json", xxh3_64(json.as_bytes()));
+        if !self.0.join(&name).exists() {
+            write_atomically(&self.0.join(&name), &[json.as_bytes()])?;
+        }
+        Ok(name)
+    }
+
     fn append(&self, name: &str, line: &Value) -> io::Result<()> {
         let mut file = File::options().read(true).append(true).create(true).mode(0o600).open(self.0.join(name))?;
         file.lock()?;
-        let (mut end, mut last) = (file.metadata()?.len(), [0]);
-        while end > 0 && file.read_exact_at(&mut last, end - 1).map(|()| last != *b"\n")? {
-            end -= 1;
+        if end_last_line(&file)? {
+            tracing::warn!("the last line of {name} broke off, so it was taken out");
         }
-        file.set_len(end)?;
         file.write_all(format!("{line}\n").as_bytes())
     }
 }

@@ -19,7 +19,7 @@ pub struct Settings {
     pub max_stored_bytes: usize,
     /// A folder to write every turn in. Without one, no conversation touches the disk.
     pub record: Option<PathBuf>,
-    /// The time that a client has to send its headers, and then again its body.
+    /// The time that a client has to send its headers, then again its body, and to take each part of its reply.
     pub read_timeout: Duration,
 }
 

@@ -46,12 +46,12 @@ pub fn echo(turn: &Turn, _: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Re
 }
 
 pub fn saying(text: &str, stream: bool) -> Value {
-    json!({"model": "anything", "stream": stream, "messages": [{"role": "user", "content": text}]})
+    json!({"model": "auto", "stream": stream, "messages": [{"role": "user", "content": text}]})
 }
 
 /// The same as `saying`, in the form of the API at `path`.
 pub fn saying_to(path: &str, text: &str, stream: bool) -> Value {
-    if path == RESPONSES { json!({"stream": stream, "input": text}) } else { saying(text, stream) }
+    if path == RESPONSES { json!({"model": "auto", "stream": stream, "input": text}) } else { saying(text, stream) }
 }
 
 /// The default settings, on a free port.

@@ -5,9 +5,12 @@
 
 mod apis;
 mod chat;
+mod crowding;
 mod guards;
 mod harness;
 mod lifecycle;
+mod routing;
+mod spending;
 mod stand_in;
 mod tiers;
 mod watching;

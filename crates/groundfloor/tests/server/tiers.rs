@@ -18,7 +18,7 @@ const UPSTREAMS: [Api; 2] = [Api::OpenAi, Api::Anthropic];
 /// Cargo sets this variable for every test, so it can stand for a key.
 const KEY_VARIABLE: &str = "CARGO_PKG_DESCRIPTION";
 
-fn remote(name: &str, api: Api, servers: &[&StandIn]) -> Tier {
+pub fn remote(name: &str, api: Api, servers: &[&StandIn]) -> Tier {
     let endpoint =
         Endpoint::new(api, servers.iter().map(|server| server.url.parse().unwrap()).collect(), "large".into());
     let timeout = if name == "hasty" { Duration::from_millis(300) } else { PATIENCE };
@@ -28,7 +28,7 @@ fn remote(name: &str, api: Api, servers: &[&StandIn]) -> Tier {
 }
 
 /// A floor that passes every turn on, below `above`.
-fn below(above: impl IntoIterator<Item = Tier>) -> Harness {
+pub fn below(above: impl IntoIterator<Item = Tier>) -> Harness {
     let floor = Tier::local("floor", "small", scripted(|_, _, _| Err(Error::Overflow { needed: 2, window: 1 })));
     Harness::of_ladder(settings(), Ladder::new([floor].into_iter().chain(above).collect()))
 }
@@ -58,6 +58,7 @@ fn awkward(path: &str, stream: bool) -> Value {
     };
     body[if path == RESPONSES { "input" } else { "messages" }] =
         history.as_array().unwrap().iter().cycle().take(2 * history.as_array().unwrap().len()).cloned().collect();
+    body["model"] = "auto".into();
     (body["temperature"], body["stream"]) = (json!(0.5), stream.into());
     body
 }
@@ -91,7 +92,8 @@ fn a_request_in_the_tiers_own_api_keeps_what_the_floor_has_no_use_for() {
     let system = json!([{"type": "text", "text": "Rules.", "cache_control": {"type": "ephemeral"}}]);
     let prefilled = json!([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Ahoy"}]);
     let claude = below([remote("big", Api::Anthropic, &[&upstream])]);
-    let reply: Value = claude.send(MESSAGES, &json!({"system": system, "messages": prefilled})).json().unwrap();
+    let reply: Value =
+        claude.send(MESSAGES, &json!({"model": "auto", "system": system, "messages": prefilled})).json().unwrap();
     assert_eq!(
         (&reply["content"], &reply["usage"]["input_tokens"]),
         (&json!([{"type": "text", "text": "Hello"}]), &json!(15))
@@ -172,7 +174,7 @@ fn a_refusal_reaches_a_streaming_client_and_is_no_plan() {
     for path in APIS {
         assert!(harness.send(path, &saying_to(path, "Hi", true)).text().unwrap().contains("I will not."), "{path}");
     }
-    assert_eq!(harness.send("/v1/plan", &json!({"actions": [], "utterance": "Hi"})).status(), 422);
+    assert_eq!(harness.send("/v1/plan", &json!({"model": "auto", "actions": [], "utterance": "Hi"})).status(), 422);
     assert!(upstream.bodies().iter().all(|body| body.get("temperature").is_none()));
 }
 
@@ -183,7 +185,10 @@ fn parallel_calls_that_share_an_id_keep_their_results() {
     let messages = json!([{"role": "user", "content": "Roll twice."}, {"role": "assistant", "tool_calls": [call, call]}, result, result]);
     for api in UPSTREAMS {
         let upstream = StandIn::playing(&[Act::Say]);
-        assert_eq!(below([remote("big", api, &[&upstream])]).chat(&json!({"messages": messages})).status(), 200);
+        assert_eq!(
+            below([remote("big", api, &[&upstream])]).chat(&json!({"model": "auto", "messages": messages})).status(),
+            200
+        );
     }
 }
 
@@ -192,7 +197,7 @@ fn claude_gets_its_own_betas_and_blocks_and_no_tool_that_was_skipped() {
     let upstream = StandIn::playing(&[Act::Say]);
     let found = json!({"type": "search_result", "source": "s", "title": "t", "content": []});
     let tools = json!([{"type": "bash_20250124", "name": "bash"}, {"name": "own", "input_schema": {}}]);
-    let body = json!({"messages": [{"role": "user", "content": [found]}], "tools": tools});
+    let body = json!({"model": "auto", "messages": [{"role": "user", "content": [found]}], "tools": tools});
     let harness = below([remote("big", Api::Anthropic, &[&upstream])]);
     let response = harness.request(Method::POST, MESSAGES).header("anthropic-beta", "a,b").json(&body).send().unwrap();
     let (headers, sent) = upstream.seen.requests.lock().unwrap().remove(0);
@@ -254,7 +259,7 @@ fn a_conversation_keeps_to_one_server_and_a_failing_server_is_rested() {
             json!({"role": "assistant", "content": "a"}),
             json!({"role": "user", "content": "b"}),
         ];
-        assert_eq!(harness.chat(&json!({"messages": messages[..length]})).status(), 200);
+        assert_eq!(harness.chat(&json!({"model": "auto", "messages": messages[..length]})).status(), 200);
     }
     let [one, other, failing] =
         servers.map(|server| server.bodies().iter().map(|body| body["messages"][0].clone()).collect::<Vec<_>>());

@@ -70,3 +70,16 @@ fn recorded_turns_are_cases_that_their_replies_pass_even_after_a_torn_line() {
     assert_eq!((climbed.lines().count(), &example["messages"][0]["content"]), (2, &json!("hard")));
     assert_eq!(example["messages"][1]["tool_calls"][0]["function"]["name"], example["tools"][0]["function"]["name"]);
 }
+
+#[test]
+fn a_last_case_that_an_editor_saved_without_its_newline_is_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let cases = folder.path().join("cases.jsonl");
+    let count = || load(std::slice::from_ref(&cases), &PlannerFiles::default()).unwrap().len();
+    after_two_turns(Settings { record: Some(folder.path().into()), ..settings() });
+    std::fs::write(&cases, std::fs::read_to_string(&cases).unwrap().trim_end()).unwrap();
+    after_two_turns(Settings { record: Some(folder.path().into()), ..settings() });
+    assert_eq!(count(), 4);
+    std::fs::write(&cases, std::fs::read_to_string(&cases).unwrap() + "{\"torn").unwrap();
+    assert_eq!(count(), 4);
+}

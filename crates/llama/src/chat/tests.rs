@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use groundfloor_models::{Hub, PRESETS};
+
 use super::*;
 
 /// Knows roles and nothing else.
@@ -79,4 +81,24 @@ fn instructions_follow_the_tools_that_a_template_lists_after_them() {
 #[test]
 fn a_broken_template_is_refused_at_load() {
     assert!(Chat::new("{% for %}", Default::default()).is_err_and(|error| error.contains("chat template")));
+}
+
+#[test]
+fn our_templates_give_the_prompts_of_the_publishers_own() {
+    let (hub, folder) = (Hub::from_env(), tempfile::tempdir().unwrap());
+    let download = |repo, file| std::fs::read_to_string(hub.download(repo, file, folder.path(), &mut |_| {}).unwrap());
+    let settings = download("HuggingFaceTB/SmolLM2-1.7B-Instruct", "tokenizer_config.json").unwrap();
+    let smollm2 = serde_json::from_str::<Value>(&settings).unwrap()["chat_template"].as_str().unwrap().to_owned();
+    let smollm3 = download("HuggingFaceTB/SmolLM3-3B", "chat_template.jinja").unwrap();
+
+    let whole = after_calls(2);
+    let without_system = Prompt { messages: whole.messages[1..].to_vec(), ..whole.clone() };
+    let without_tools = |prompt: &Prompt| Prompt { cards: Vec::new(), ..prompt.clone() };
+    let prompts = [without_tools(&whole), without_tools(&without_system), whole, without_system];
+    for (name, published) in [("smollm3-3b", smollm3), ("smollm2-1.7b", smollm2)] {
+        let ours = PRESETS.iter().find(|preset| preset.name == name).unwrap().template.unwrap();
+        for prompt in &prompts {
+            assert_eq!(render(ours, prompt), render(&published, prompt));
+        }
+    }
 }

@@ -46,11 +46,13 @@ pub struct EngineOptions {
     pub disk: Option<DiskOptions>,
     /// Keep nothing from one generation to the next, as a model behind a sealed interface does.
     pub forgets: bool,
+    /// A chat template to use in the place of the file's own.
+    pub template: Option<String>,
 }
 
 impl Default for EngineOptions {
     fn default() -> Self {
-        Self { window: None, threads: None, cache_bytes: 1 << 30, disk: None, forgets: false }
+        Self { window: None, threads: None, cache_bytes: 1 << 30, disk: None, forgets: false, template: None }
     }
 }
 
@@ -62,7 +64,7 @@ pub struct Engine {
     cells: usize,
     rewinds: bool,
     forgets: bool,
-    scheduler: Scheduler,
+    pub(crate) scheduler: Scheduler,
     readers: AtomicU64,
     recent: Mutex<Vec<Logits>>,
     disk: Option<Disk>,
@@ -81,9 +83,11 @@ impl Engine {
         if window == 0 || window > trained {
             return Err(format!("the window must be between 1 and the model's own {trained} tokens, not {window}"));
         }
-        let template = model.chat_template(None).map_err(|_| "it has no chat template, so it is not a chat model")?;
+        let own_template = || Some(model.chat_template(None).ok()?.as_c_str().to_string_lossy().into_owned());
+        let template = options.template.clone().or_else(own_template);
+        let template = template.ok_or("it has no chat template, so it is not a chat model")?;
         let vocab = Arc::new(Vocab::new(model.clone())?);
-        let chat = Chat::new(&template.as_c_str().to_string_lossy(), vocab.bos_and_eos())?;
+        let chat = Chat::new(&template, vocab.bos_and_eos())?;
         let rewinds = rewind && !model.is_recurrent() && !model.is_hybrid();
         let cells = memory::cell_count(&model, window, if options.forgets { 0 } else { options.cache_bytes });
         // Building the grammars' tables takes about as long as clearing the cache.
@@ -92,7 +96,7 @@ impl Engine {
             let scheduler = memory::start(model, cells, options.threads, rewinds);
             (grammars.join().unwrap_or_else(|_| Err("its vocabulary cannot be used".into())), scheduler)
         });
-        Ok(Self {
+        let engine = Self {
             grammars: grammars?,
             scheduler: scheduler?,
             vocab,
@@ -104,7 +108,18 @@ impl Engine {
             readers: AtomicU64::new(0),
             recent: Mutex::default(),
             disk: options.disk.clone().filter(|_| rewinds).map(Disk::new),
-        })
+        };
+        engine.try_a_pass()?;
+        Ok(engine)
+    }
+
+    /// One token goes through nearly every weight, so most damage shows here and not in a client's turn.
+    fn try_a_pass(&self) -> Result<(), String> {
+        let tokens = &self.vocab.ends()[..1];
+        let mut reader = self.reader(tokens);
+        reader.forgets = true;
+        let outcome = reader.predict(tokens, |_| Vec::new(), &Cancel::default()).map(drop);
+        outcome.map_err(|error| self.fault().unwrap_or(error.to_string()))
     }
 
     /// Text that is far too long is refused without being tokenized.
@@ -188,10 +203,17 @@ impl Backend for Engine {
         self.cells
     }
 
+    fn fault(&self) -> Option<String> {
+        self.scheduler.fault()
+    }
+
     fn prepare(&self, [one, other]: &[Prompt; 2], cancel: &Cancel) -> Result<Cost, Error> {
         let Some(disk) = &self.disk else { return Ok(Cost::default()) };
         let mut tokens = self.tokenize(one)?;
         tokens.truncate(common_prefix(&tokens, &self.tokenize(other)?));
+        if tokens.len() >= self.window {
+            return Err(Error::Overflow { needed: tokens.len() + 1, window: self.window });
+        }
         let key = tokens.iter().flat_map(|token| token.to_le_bytes()).chain([memory::has_own_attention().into()]);
         let (path, tokens) = (disk.path(&key.collect::<Vec<u8>>()), Arc::<[Token]>::from(tokens));
         let (mut reader, wanted) = (self.reader(&[]), tokens.clone());

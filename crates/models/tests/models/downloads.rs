@@ -245,3 +245,33 @@ fn a_cut_or_outdated_model_is_fetched_again_and_a_newer_one_left_alone() {
     hub.store.remove(REPO, &mut |_| {}).unwrap();
     assert!(!path.exists());
 }
+
+#[test]
+fn a_flipped_bit_is_found_and_a_verified_fetch_mends_it() {
+    let hub = hub_with([]);
+    let model = hub.fetch(REPO).unwrap();
+    assert!(model.verify().unwrap());
+    let mut damaged = gguf(0);
+    damaged[3000] ^= 1;
+    fs::write(&model.path, damaged).unwrap();
+    assert!(model.verify().unwrap_err().to_string().contains("damaged"));
+    assert!(hub.store.fetch_verified(REPO, &mut |_| {}).unwrap().verify().unwrap());
+    assert_eq!(fetched(&hub, REPO), gguf(0));
+}
+
+#[test]
+fn a_presets_weights_are_known_by_their_source_and_never_by_a_name() {
+    let (hub, source) = (MockHub::start(), "bartowski/HuggingFaceTB_SmolLM3-3B-GGUF");
+    hub.offer(source, "HuggingFaceTB_SmolLM3-3B-Q4_0.gguf", &gguf(0));
+    hub.offer(source, "HuggingFaceTB_SmolLM3-3B-Q8_0.gguf", &gguf(1));
+    hub.offer("acme/smollm3-3b", "smollm3-3b.gguf", &gguf(2));
+    let namesake = hub.store.home().join("smollm3-3b.gguf");
+    let stored = hub.fetch("smollm3-3b").unwrap().path;
+    fs::write(&namesake, gguf(2)).unwrap();
+
+    let preset_of = |spec: &str| hub.fetch(spec).unwrap().preset.map(|preset| preset.name);
+    for spec in ["smollm3-3b", &format!("{source}:Q8_0"), stored.to_str().unwrap()] {
+        assert_eq!(preset_of(spec), Some("smollm3-3b"), "{spec}");
+    }
+    assert_eq!([preset_of("acme/smollm3-3b"), preset_of(namesake.to_str().unwrap())], [None, None]);
+}

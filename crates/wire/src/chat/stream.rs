@@ -1,6 +1,6 @@
 //! Another server's streamed reply, put together again.
 
-use groundfloor_core::{Error, Reply};
+use groundfloor_core::{Error, Reply, Usage, estimate_tokens};
 use serde_json::{Value, json};
 
 use super::upstream::reply_of;
@@ -9,6 +9,7 @@ use crate::{Decoder, json, upstream_error};
 #[derive(Default)]
 pub struct Chunks {
     text: String,
+    thinking_tokens: usize,
     is_refusal: bool,
     /// Each call's `index`, id, name and arguments.
     calls: Vec<(Value, [String; 3])>,
@@ -33,6 +34,8 @@ impl Decoder for Chunks {
             self.finish_reason = choice["finish_reason"].clone();
         }
         delta["tool_calls"].as_array().into_iter().flatten().for_each(|part| self.add_to_call(part));
+        let thinking = delta["reasoning_content"].as_str().or(delta["reasoning"].as_str());
+        self.thinking_tokens += estimate_tokens(thinking.unwrap_or_default());
         let refusal = delta["refusal"].as_str().unwrap_or_default();
         self.is_refusal |= !refusal.is_empty();
         self.text += refusal;
@@ -50,6 +53,12 @@ impl Decoder for Chunks {
         let mut body = Value::Object(std::mem::take(&mut self.beside));
         body["choices"] = json!([{"message": message, "finish_reason": self.finish_reason}]);
         reply_of(&body)
+    }
+
+    fn usage(&self) -> Usage {
+        let calls = self.calls.iter().flat_map(|(_, parts)| parts);
+        let written: usize = calls.chain([&self.text]).map(|text| estimate_tokens(text)).sum();
+        Usage { completion_tokens: written + self.thinking_tokens, ..Usage::default() }
     }
 
     fn whole(&self, bytes: &[u8]) -> Result<Reply, Error> {

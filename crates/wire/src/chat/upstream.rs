@@ -1,6 +1,6 @@
 //! The client's side: a turn written for another server, and that server's reply.
 
-use groundfloor_core::{Api, Error, Finish, Format, Reply, Tool, ToolChoice, Turn, Usage, plan_schema};
+use groundfloor_core::{Api, CacheWrites, Error, Finish, Format, Reply, Tool, ToolChoice, Turn, Usage, plan_schema};
 use serde_json::{Value, json};
 
 use super::messages::{messages_body, parse_assistant};
@@ -131,6 +131,10 @@ pub(super) fn reply_of(body: &Value) -> Result<Reply, Error> {
         prompt_tokens: count("/usage/prompt_tokens"),
         cached_tokens: count("/usage/prompt_tokens_details/cached_tokens").max(count("/timings/cache_n")),
         completion_tokens: count("/usage/completion_tokens"),
+        cache_writes: CacheWrites {
+            for_minutes: count("/usage/prompt_tokens_details/cache_write_tokens"),
+            for_an_hour: 0,
+        },
     };
     Ok(Reply { text, calls, finish, usage, report: serde_json::from_value(body["groundfloor"].clone()).ok() })
 }

@@ -1,6 +1,6 @@
 //! Claude's streamed reply, put together again. Thinking is left out: no other API could carry it back.
 
-use groundfloor_core::{Call, Error, Finish, Reply, Report, Usage};
+use groundfloor_core::{CacheWrites, Call, Error, Finish, Reply, Report, Usage, estimate_tokens};
 use serde_json::{Map, Value};
 
 use crate::conversation::keep_finished;
@@ -10,6 +10,7 @@ use crate::{Decoder, json};
 #[derive(Default)]
 pub struct Events {
     text: String,
+    thinking_tokens: usize,
     /// Each with the index of its block.
     calls: Vec<(Value, Call)>,
     usage: Map<String, Value>,
@@ -21,7 +22,7 @@ impl Decoder for Events {
     fn event(&mut self, data: &str) -> Result<Option<String>, Error> {
         let event = json::parse(data.as_bytes()).map_err(unreadable)?;
         let usage = event.get("message").unwrap_or(&event)["usage"].as_object().into_iter().flatten();
-        self.usage.extend(usage.filter(|(_, count)| count.is_u64()).map(|(key, count)| (key.clone(), count.clone())));
+        self.usage.extend(usage.filter(|(_, count)| !count.is_null()).map(|(key, count)| (key.clone(), count.clone())));
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (block, delta, mut piece) = (&event["content_block"], &event["delta"], String::new());
         match event["type"].as_str().unwrap_or_default() {
@@ -39,6 +40,7 @@ impl Decoder for Events {
             },
             _ => {}
         }
+        self.thinking_tokens += estimate_tokens(&text(&delta["thinking"]));
         self.text += &piece;
         Ok(Some(piece))
     }
@@ -54,16 +56,35 @@ impl Decoder for Events {
         };
         calls.iter_mut().filter(|call| call.arguments.is_empty()).for_each(|call| call.arguments = "{}".into());
         keep_finished(&mut calls, finish);
-        let count = |key| self.usage.get(key).map_or(0, json::count);
-        let cached_tokens = count("cache_read_input_tokens");
-        let prompt_tokens = count("input_tokens") + count("cache_creation_input_tokens") + cached_tokens;
-        let usage = Usage { prompt_tokens, cached_tokens, completion_tokens: count("output_tokens") };
+        let usage = self.stated_usage();
         let report =
             self.ending["stop_sequence"].as_str().map(|stop| Report { stop: Some(stop.into()), ..Report::default() });
         Ok(Reply { text: std::mem::take(&mut self.text), calls, finish, usage, report })
     }
 
+    fn usage(&self) -> Usage {
+        let calls = self.calls.iter().map(|(_, call)| &call.arguments);
+        let written: usize = calls.chain([&self.text]).map(|text| estimate_tokens(text)).sum();
+        let stated = self.stated_usage();
+        Usage { completion_tokens: stated.completion_tokens.max(written + self.thinking_tokens), ..stated }
+    }
+
     fn whole(&self, _: &[u8]) -> Result<Reply, Error> {
         Err(unreadable("it is not a stream"))
+    }
+}
+
+impl Events {
+    fn stated_usage(&self) -> Usage {
+        let count = |key| self.usage.get(key).map_or(0, json::count);
+        let (cached_tokens, written) = (count("cache_read_input_tokens"), count("cache_creation_input_tokens"));
+        let by_lifetime = self.usage.get("cache_creation").unwrap_or_default();
+        let for_an_hour = json::count(&by_lifetime["ephemeral_1h_input_tokens"]).min(written);
+        Usage {
+            prompt_tokens: count("input_tokens") + written + cached_tokens,
+            cached_tokens,
+            completion_tokens: count("output_tokens"),
+            cache_writes: CacheWrites { for_minutes: written - for_an_hour, for_an_hour },
+        }
     }
 }

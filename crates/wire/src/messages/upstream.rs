@@ -12,9 +12,6 @@ pub const VERSION: &str = "2026-10-21";
 
 pub const BETA_HEADER: &str = "anthropic-beta";
 
-/// The API demands a cap, and thinking counts against it.
-const DEFAULT_MAX_TOKENS: usize = 8192;
-
 /// The body of a streamed request: the client's own if it speaks this API, and otherwise a translation.
 pub fn upstream_body(turn: &Turn, model: &str) -> Result<Value, Error> {
     let mut body = match &turn.original {
@@ -22,7 +19,8 @@ pub fn upstream_body(turn: &Turn, model: &str) -> Result<Value, Error> {
         _ => check_attachments(turn).map(|()| translate(turn))?,
     };
     (body["model"], body["stream"]) = (model.into(), true.into());
-    body["max_tokens"] = turn.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS).into();
+    // The API demands a cap, and thinking counts against it.
+    body["max_tokens"] = turn.max_tokens.unwrap_or(Turn::DEFAULT_MAX_TOKENS).into();
     // The vendor's own tools were skipped, so a call to one could not be passed on.
     if let Some(Value::Array(tools)) = body.get_mut("tools") {
         tools.retain(|tool| matches!(tool["type"].as_str(), None | Some("custom" | "function")));

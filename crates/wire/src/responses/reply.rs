@@ -15,14 +15,20 @@ pub struct ResponseEncoder {
     opening: Value,
     /// What the ids of the response and of its items have in common.
     stem: String,
-    /// Where the response is kept, after these items.
-    kept: Option<(Arc<Store>, Vec<Value>)>,
+    kept: Option<Keeping>,
     sequence: usize,
     has_text: bool,
 }
 
+/// Where a response is kept, and after which items.
+pub(super) struct Keeping {
+    pub store: Arc<Store>,
+    pub history: Vec<Value>,
+    pub local_only: bool,
+}
+
 impl ResponseEncoder {
-    pub(super) fn new(echo: Value, kept: Option<(Arc<Store>, Vec<Value>)>) -> Self {
+    pub(super) fn new(echo: Value, kept: Option<Keeping>) -> Self {
         let stem = fresh_id("");
         let own = json!({
             "id": format!("resp_{stem}"), "object": "response", "created_at": now(), "status": "in_progress", "model": "",
@@ -76,9 +82,9 @@ impl Encoder for ResponseEncoder {
             json!({"type": "function_call", "id": id, "call_id": call.id, "name": call.name, "arguments": call.arguments, "status": "completed"})
         });
         let output: Vec<Value> = message.into_iter().chain(calls).collect();
-        if let Some((store, history)) = &self.kept {
-            output.iter().for_each(|item| store.put(item["id"].as_str().unwrap_or_default(), item));
-            store.put(&format!("resp_{}", self.stem), &history.iter().chain(&output).cloned().collect());
+        if let Some(Keeping { store, history, local_only }) = &self.kept {
+            output.iter().for_each(|item| store.put(item["id"].as_str().unwrap_or_default(), item, *local_only));
+            store.put(&format!("resp_{}", self.stem), &history.iter().chain(&output).cloned().collect(), *local_only);
         }
         let usage = json!({
             "input_tokens": reply.usage.prompt_tokens,

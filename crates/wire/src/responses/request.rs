@@ -5,6 +5,7 @@ use std::sync::Arc;
 use groundfloor_core::{Error, Message, Turn};
 use serde_json::{Value, json};
 
+use super::reply::Keeping;
 use super::{ResponseEncoder, Store};
 use crate::conversation::{Conversation, parse_call};
 use crate::field::Field;
@@ -25,22 +26,29 @@ const ECHOED: &str = r#"{"instructions": null, "max_output_tokens": null, "metad
 const MOST_REFERENCED_BYTES: usize = 8 << 20;
 
 /// Reads the body of `POST /v1/responses`, and gives the encoder of its reply, which keeps it in `store`.
-pub fn parse_request(bytes: &[u8], store: &Arc<Store>) -> Result<(Request, ResponseEncoder), Failure> {
+///
+/// What is kept of a `local_only` request makes every later request that refers to it so too.
+pub fn parse_request(
+    bytes: &[u8],
+    store: &Arc<Store>,
+    local_only: bool,
+) -> Result<(Request, ResponseEncoder), Failure> {
     let value = json::parse(bytes)?;
     let body = Field::new(&value, "");
     let mut notes = review(body.object()?, &HONOURED)?;
     let mut conversation = Conversation::default();
     body.get("instructions").optional(|instructions| conversation.instruct(instructions))?;
 
+    let mut references = References { store, local_only };
     let previous = body.get("previous_response_id");
     let earlier = previous
         .is_set()
-        .then(|| recall(&previous, store, "previous_response_not_found", Value::is_array))
+        .then(|| references.recall(&previous, "previous_response_not_found", Value::is_array))
         .transpose()?;
     let earlier = earlier.unwrap_or(json!([]));
     let mut history = Field::new(&earlier, previous.path())
         .list(|item| parse_item(item, &mut conversation).map(|()| item.value.clone()))?;
-    let input = resolve(&body.get("input"), store)?;
+    let input = resolve(&body.get("input"), &mut references)?;
     history.extend(
         Field::new(&input, "input").list(|item| parse_item(item, &mut conversation).map(|()| item.value.clone()))?,
     );
@@ -58,12 +66,13 @@ pub fn parse_request(bytes: &[u8], store: &Arc<Store>) -> Result<(Request, Respo
     for (key, field) in echo.as_object_mut().into_iter().flatten().filter(|(key, _)| !value[key].is_null()) {
         field.clone_from(&value[key]);
     }
-    let kept = body.get("store").bool_or(true)?.then(|| (store.clone(), history));
-    Ok((Request::read(turn, &body, notes)?, ResponseEncoder::new(echo, kept)))
+    let local_only = references.local_only;
+    let kept = body.get("store").bool_or(true)?.then(|| Keeping { store: store.clone(), history, local_only });
+    Ok((Request { local_only, ..Request::read(turn, &body, notes)? }, ResponseEncoder::new(echo, kept)))
 }
 
 /// The input as an array of items, with each reference replaced by its item.
-fn resolve(input: &Field, store: &Store) -> Result<Value, Failure> {
+fn resolve(input: &Field, references: &mut References) -> Result<Value, Failure> {
     let items = match input.value {
         Value::String(text) => return Ok(json!([{"role": "user", "content": text}])),
         _ => input.list_or_empty(|item| item.object().cloned())?,
@@ -75,7 +84,7 @@ fn resolve(input: &Field, store: &Store) -> Result<Value, Failure> {
             resolved.push(item.value.clone());
             continue;
         }
-        let found = recall(&item.get("id"), store, "item_not_found", Value::is_object)?;
+        let found = references.recall(&item.get("id"), "item_not_found", Value::is_object)?;
         bytes += found.to_string().len();
         if bytes > MOST_REFERENCED_BYTES {
             return Err(input.invalid(format!("refers to more than {MOST_REFERENCED_BYTES} bytes of items")).into());
@@ -85,9 +94,20 @@ fn resolve(input: &Field, store: &Store) -> Result<Value, Failure> {
     Ok(resolved.into())
 }
 
-fn recall(id: &Field, store: &Store, code: &'static str, is_of_kind: fn(&Value) -> bool) -> Result<Value, Failure> {
-    let problem = "names nothing that is stored here. Only recent responses are kept, and none across a restart; send the history itself";
-    store.get(id.str()?).filter(is_of_kind).ok_or_else(|| Failure { code, ..id.invalid(problem).into() })
+/// What a request has drawn from the store.
+struct References<'a> {
+    store: &'a Store,
+    local_only: bool,
+}
+
+impl References<'_> {
+    fn recall(&mut self, id: &Field, code: &'static str, is_of_kind: fn(&Value) -> bool) -> Result<Value, Failure> {
+        let problem = "names nothing that is stored here. Only recent responses are kept, and none across a restart; send the history itself";
+        let found = self.store.get(id.str()?).filter(|(value, _)| is_of_kind(value));
+        let (value, local_only) = found.ok_or_else(|| Failure { code, ..id.invalid(problem).into() })?;
+        self.local_only |= local_only;
+        Ok(value)
+    }
 }
 
 fn parse_item(item: &Field, conversation: &mut Conversation) -> Result<(), Error> {

@@ -1,8 +1,8 @@
 //! Recent responses and their items, for clients that send an id in place of the history. It lives in memory alone.
 
-use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use lru::LruCache;
 use serde_json::Value;
 
 /// What the store's own bookkeeping takes for each id.
@@ -13,41 +13,41 @@ pub struct Store {
     kept: Mutex<Kept>,
 }
 
-#[derive(Default)]
 struct Kept {
     /// Under a response's id, its whole conversation as a JSON array of items. Under an item's id, the item.
-    texts: HashMap<String, Arc<str>>,
-    /// The one used longest ago comes first.
-    order: VecDeque<String>,
+    entries: LruCache<String, Entry>,
     bytes: usize,
+}
+
+#[derive(Clone)]
+struct Entry {
+    json: Arc<str>,
+    local_only: bool,
 }
 
 impl Store {
     pub fn new(most_bytes: usize) -> Self {
-        Self { most_bytes, kept: Mutex::default() }
+        Self { most_bytes, kept: Mutex::new(Kept { entries: LruCache::unbounded(), bytes: 0 }) }
     }
 
-    pub(super) fn get(&self, id: &str) -> Option<Value> {
-        let mut kept = self.kept();
-        let text = kept.texts.get(id)?.clone();
-        let id = kept.order.iter().rposition(|other| other == id).and_then(|at| kept.order.remove(at))?;
-        kept.order.push_back(id);
-        drop(kept);
-        serde_json::from_str(&text).ok()
+    /// The value, and whether it must stay on this machine.
+    pub(super) fn get(&self, id: &str) -> Option<(Value, bool)> {
+        let Entry { json, local_only } = self.kept().entries.get(id)?.clone();
+        Some((serde_json::from_str(&json).ok()?, local_only))
     }
 
-    pub(super) fn put(&self, id: &str, value: &Value) {
-        let (text, mut kept) = (Arc::<str>::from(value.to_string()), self.kept());
-        if text.len() + OVERHEAD_BYTES > self.most_bytes {
+    pub(super) fn put(&self, id: &str, value: &Value, local_only: bool) {
+        let json = Arc::<str>::from(value.to_string());
+        if json.len() + OVERHEAD_BYTES > self.most_bytes {
             return;
         }
-        kept.bytes += text.len() + OVERHEAD_BYTES;
-        kept.texts.insert(id.into(), text);
-        kept.order.push_back(id.into());
+        let mut kept = self.kept();
+        kept.bytes += json.len() + OVERHEAD_BYTES;
+        kept.entries.put(id.into(), Entry { json, local_only });
         while kept.bytes > self.most_bytes
-            && let Some(oldest) = kept.order.pop_front()
+            && let Some((_, oldest)) = kept.entries.pop_lru()
         {
-            kept.bytes -= kept.texts.remove(&oldest).map_or(0, |text| text.len() + OVERHEAD_BYTES);
+            kept.bytes -= oldest.json.len() + OVERHEAD_BYTES;
         }
     }
 
@@ -63,10 +63,10 @@ mod tests {
     #[test]
     fn what_was_used_longest_ago_makes_room() {
         let (store, value) = (Store::new(3 * 1200), Value::from("x".repeat(1000)));
-        ["a", "b", "c"].iter().for_each(|id| store.put(id, &value));
+        ["a", "b", "c"].iter().for_each(|id| store.put(id, &value, false));
         store.get("a");
-        store.put("d", &value);
-        store.put("huge", &"x".repeat(4000).into());
+        store.put("d", &value, false);
+        store.put("huge", &"x".repeat(4000).into(), false);
         assert_eq!(["a", "b", "c", "d", "huge"].map(|id| store.get(id).is_some()), [true, false, true, true, false]);
     }
 }

@@ -9,12 +9,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{anyhow, ensure};
-use groundfloor_gate::{Case, Row, Rules, Run, RunFile, printable};
+use anyhow::ensure;
+use groundfloor_gate::{Case, Row, Rules, Run, RunFile};
 
 pub use cases::CaseArgs;
 pub use output::OutputArgs;
-pub use progress::{Progress, say};
+pub use progress::Progress;
 use source::{Source, SourceArgs};
 
 #[derive(clap::Args)]
@@ -57,12 +57,10 @@ enum Command {
 
 impl Gate {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let result = match &self.command {
+        match &self.command {
             Some(Command::Report { runs, output }) => report(runs, output),
             None => self.score(),
-        };
-        // An error may quote a case or a server.
-        result.map_err(|error| anyhow!(format!("{error:#}").lines().map(printable).collect::<Vec<_>>().join("\n")))
+        }
     }
 
     fn score(&self) -> anyhow::Result<ExitCode> {

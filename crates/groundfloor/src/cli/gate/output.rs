@@ -1,13 +1,12 @@
 //! Reports, and the exit code.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use groundfloor_gate::{Baseline, Form, Minimum, Place, Report, Run, Share};
 
-use super::progress::say;
+use crate::cli::terminal::{self, say};
 
 /// Apart from 1 and 2, so that CI can tell a worse model from a broken command.
 const BAR_MISSED: u8 = 3;
@@ -96,11 +95,7 @@ impl Output<'_> {
         // One report that cannot be written must not cost the others.
         let written: Vec<anyhow::Result<()>> = self.args.forms().map(write).collect();
         let printed = printed.unwrap_or_else(|| report.terminal(self.args.failures));
-        // A reader that stops early must not turn a missed bar into success.
-        match io::stdout().write_all(printed.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
-            _ => {}
-        }
+        terminal::report(&printed)?;
         let shortfalls = Report::new(runs).shortfalls(&self.args.min, self.baseline.as_ref());
         shortfalls.iter().for_each(|shortfall| say(shortfall));
         written.into_iter().collect::<anyhow::Result<()>>()?;

@@ -1,9 +1,9 @@
 //! Progress on standard error: a bar on a terminal, and a line a case anywhere else.
 
-use std::io::{self, Write};
-
-use groundfloor_gate::{Row, printable};
+use groundfloor_gate::Row;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::cli::terminal::say;
 
 pub struct Progress {
     bar: ProgressBar,
@@ -37,9 +37,4 @@ impl Progress {
         self.bar.set_message(format!("{} passed", self.passed));
         self.bar.inc(1);
     }
-}
-
-/// A closed standard error is no reason to lose a run.
-pub fn say(line: &str) {
-    _ = writeln!(io::stderr(), "{}", printable(line));
 }

@@ -4,21 +4,21 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::ensure;
-use groundfloor::{Config, Options};
+use groundfloor::{AUTO, Config, Options, TierConfig};
 use groundfloor_core::{Api, Responder};
 use groundfloor_gate::{Case, Exchange, Meter, Recording, Runner, Settings};
-use groundfloor_remote::{Endpoint, Remote};
+use groundfloor_remote::{Address, Endpoint, Remote};
 
-use super::progress::say;
 use crate::cli::floor::FloorArgs;
 use crate::cli::progress::model_progress;
+use crate::cli::terminal::say;
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
     #[command(flatten)]
     floor: FloorArgs,
     /// Score this OpenAI-compatible server instead; --model is then the name to ask it for [default name: auto]
-    #[arg(long, conflicts_with_all = ["window", "threads", "strategy", "calibration", "profile", "offline", "actions"])]
+    #[arg(long, conflicts_with_all = ["window", "threads", "strategy", "calibration", "profile", "actions"])]
     url: Option<String>,
     /// The environment variable that holds the server's key
     #[arg(long, value_name = "VARIABLE", requires = "url")]
@@ -49,9 +49,18 @@ impl SourceArgs {
         let Some(url) = self.url.clone() else {
             return Ok(Source::Embedded(self.floor.config()?));
         };
-        let model = self.floor.model.clone().unwrap_or_else(|| "auto".into());
+        let address: Address = url.parse()?;
+        let config = self.floor.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        let is_of_local_tier = |tier: &TierConfig| {
+            tier.local && tier.endpoint().is_ok_and(|endpoint| endpoint.addresses.contains(&address))
+        };
+        ensure!(
+            !(self.floor.offline || config.offline) || config.tiers.iter().any(is_of_local_tier),
+            "while offline, --url may only be the address of a tier that the configuration marks `local`"
+        );
+        let model = self.floor.model.clone().unwrap_or_else(|| AUTO.into());
         let timeout = Duration::from_secs(self.timeout.into());
-        let endpoint = Endpoint::new(Api::OpenAi, vec![url.parse()?], model.clone());
+        let endpoint = Endpoint::new(Api::OpenAi, vec![address], model.clone());
         let remote =
             Remote::new(&Endpoint { key_variable: self.key_env.clone(), timeout, is_measured: true, ..endpoint })?;
         Ok(Source::Server { remote, model, pid: self.pid })

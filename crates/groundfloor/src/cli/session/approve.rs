@@ -5,8 +5,10 @@ use std::io::{self, IsTerminal};
 
 use anyhow::bail;
 use groundfloor::Tool;
-use groundfloor_gate::printable;
+use groundfloor_core::text::printable;
 use groundfloor_mcp::Offered;
+
+use crate::cli::terminal::tell;
 
 pub struct Approval {
     allowed: HashSet<String>,
@@ -39,7 +41,7 @@ impl Approval {
         }
         // SAFETY: it only discards what was typed ahead, which must not pass for an answer.
         unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
-        eprint!("  Run it? [y]es, [n]o, [a]lways for {name}: ");
+        tell(&format!("  Run it? [y]es, [n]o, [a]lways for {name}: "));
         let mut answer = String::new();
         io::stdin().read_line(&mut answer)?;
         match answer.trim().to_lowercase().as_str() {

@@ -2,7 +2,7 @@
 
 use groundfloor::{Climb, Report};
 use groundfloor_core::json::{name_of, spaced};
-use groundfloor_gate::printable;
+use groundfloor_core::text::printable;
 
 const SHOWN_TOOLS: usize = 6;
 

@@ -3,16 +3,22 @@
 mod approve;
 mod explain;
 mod shorten;
+mod signals;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::bail;
-use groundfloor::{Call, Cancel, Climb, Error, Ladder, Message, Reply, Route, Stuck, ToolChoice, Turn, files};
-use groundfloor_gate::printable;
+use groundfloor::{
+    AUTO, Call, Cancel, Climb, Error, Ladder, Message, Reply, Route, Sharing, Stuck, ToolChoice, Turn, files,
+};
 use groundfloor_mcp::{Servers, Settings};
 
+use super::floor::FloorArgs;
+use super::progress::model_progress;
+use super::terminal::{for_stdout, note, say, tell};
 use approve::Approval;
+use signals::Signals;
 
 /// A request that takes more steps than this is going nowhere.
 const MOST_STEPS: usize = 16;
@@ -42,6 +48,7 @@ pub struct SessionArgs {
 pub struct Session {
     pub ladder: Ladder,
     pub turn: Turn,
+    pub signals: Signals,
     route: Route,
     servers: Option<Servers>,
     approval: Approval,
@@ -52,10 +59,13 @@ pub struct Session {
 }
 
 impl SessionArgs {
-    /// `open` is called last, so that a mistake in a file costs no wait for a model.
-    pub fn start(&self, mut turn: Turn, open: impl FnOnce() -> anyhow::Result<Ladder>) -> anyhow::Result<Session> {
-        let settings = self.mcp.as_deref().map(|path| files::read(path, Settings::parse)).transpose()?;
-        let servers = settings.map(|settings| Servers::start(&settings, &mut note)).transpose()?;
+    /// The model is opened last, so that a mistake in a file costs no wait for it.
+    pub fn start(&self, mut turn: Turn, floor: &FloorArgs) -> anyhow::Result<Session> {
+        let config = floor.config()?;
+        let signals = Signals::catch()?;
+        let settings =
+            self.mcp.as_deref().map(|path| files::read(path, |text| Settings::parse(text, path))).transpose()?;
+        let servers = settings.map(|settings| Servers::start(&settings, config.offline, &mut note)).transpose()?;
         let approval = Approval::new(&self.allow, servers.as_ref().map_or(&[], Servers::offered))?;
         if servers.as_ref().is_some_and(|servers| servers.offered().is_empty()) {
             bail!("no MCP server offers a tool");
@@ -64,12 +74,12 @@ impl SessionArgs {
         let place = servers.is_some().then(|| format!("The current folder is {}.", folder.display()));
         turn.messages.splice(..0, place.into_iter().chain(self.system.clone()).map(Message::System));
         turn.explain = self.explain;
-        let ladder = open()?;
+        let ladder = config.open_stack(Sharing::Borrow, &mut model_progress())?.ladder;
         if let Some(name) = self.tier.as_ref().filter(|name| ladder.tier(name).name != **name) {
             bail!("no tier is called {name}");
         }
-        let route = Route { model: self.tier.clone().unwrap_or_default(), ..Route::default() };
-        Ok(Session { ladder, turn, route, shortens: servers.is_some(), servers, approval, prints: true })
+        let route = Route { model: self.tier.clone().unwrap_or(AUTO.into()), ..Route::default() };
+        Ok(Session { ladder, turn, signals, route, shortens: servers.is_some(), servers, approval, prints: true })
     }
 }
 
@@ -93,16 +103,13 @@ impl Session {
             // Every call needs a result, even one that a refusal before it kept from running.
             let mut refusal = None;
             for call in &reply.calls {
-                let text = match refusal.is_none().then(|| self.run(call, cancel)) {
-                    Some(Ok(text)) => text,
-                    refused => {
-                        (
-                            refusal = refusal.or(refused.and_then(Result::err)),
-                            "Error: the user did not allow this call.".into(),
-                        )
-                            .1
+                let mut text = "Error: the user did not allow this call.".to_owned();
+                if refusal.is_none() {
+                    match self.run(call, cancel) {
+                        Ok(result) => text = result,
+                        Err(error) => refusal = Some(error),
                     }
-                };
+                }
                 self.turn.messages.push(Message::ToolResult { call_id: call.id.clone(), text });
             }
             refusal.map_or(Ok(()), Err)?;
@@ -113,17 +120,12 @@ impl Session {
 
     fn take_turn(&mut self, cancel: &Cancel) -> anyhow::Result<Reply> {
         let (mut out, mut written) = (io::stdout(), Ok(()));
-        // Text from a model may repeat whatever a page or a file told it, escape sequences included.
-        let is_terminal = out.is_terminal();
-        let safe = |text: &str| {
-            text.chars().filter(|&c| !is_terminal || !c.is_control() || "\n\t".contains(c)).collect::<String>()
-        };
         self.route.streams = self.prints;
         // A request too large for any window must not cost the conversation before it.
         let mut turn = self.turn.clone();
         let reply = loop {
             let outcome = self.ladder.take(turn.clone(), &self.route, cancel, &mut |_, text| {
-                if let Err(error) = out.write_all(safe(text).as_bytes()).and_then(|()| out.flush()) {
+                if let Err(error) = out.write_all(for_stdout(text).as_bytes()).and_then(|()| out.flush()) {
                     written = Err(error);
                     cancel.cancel();
                 }
@@ -145,11 +147,7 @@ impl Session {
                 writeln!(out)?;
             }
             reply.report.iter().flat_map(|report| &report.notes).for_each(|text| note(text));
-            reply
-                .report
-                .iter()
-                .filter(|_| self.turn.explain)
-                .for_each(|report| eprint!("{}", explain::describe(report)));
+            reply.report.iter().filter(|_| self.turn.explain).for_each(|report| tell(&explain::describe(report)));
         }
         Ok(reply)
     }
@@ -157,7 +155,7 @@ impl Session {
     /// The call's result, for the model. An error means that it was not allowed to run.
     fn run(&mut self, call: &Call, cancel: &Cancel) -> anyhow::Result<String> {
         let Some(servers) = &mut self.servers else { bail!("no tool can be run") };
-        eprintln!("→ {}", printable(&format!("{} {}", call.name, call.arguments)));
+        say(&format!("→ {} {}", call.name, call.arguments));
         cancel.check()?;
         servers
             .offered()
@@ -169,11 +167,7 @@ impl Session {
             .unwrap_or_else(|fault| format!("Error: {}", fault.trim_start_matches("Error: ")));
         let excerpt: String =
             result.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(EXCERPT + 1).collect();
-        eprintln!("  {}{}", printable(&excerpt), if excerpt.chars().count() > EXCERPT { "…" } else { "" });
+        say(&format!("  {excerpt}{}", if excerpt.chars().count() > EXCERPT { "…" } else { "" }));
         Ok(shorten::result(result, self.ladder.tier(&self.route.model).window))
     }
-}
-
-pub fn note(text: &str) {
-    eprintln!("note: {}", printable(text));
 }

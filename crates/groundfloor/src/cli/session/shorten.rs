@@ -3,7 +3,7 @@
 use groundfloor::Message;
 use groundfloor_core::estimate_tokens;
 
-use super::note;
+use crate::cli::terminal::note;
 
 /// What one result may take of a model whose window is not known.
 const DEFAULT_RESULT_TOKENS: usize = 16_000;
