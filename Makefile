@@ -14,7 +14,7 @@ CARGO_FLAGS := --release --locked --workspace $(addprefix --features groundfloor
 export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 export GROUNDFLOOR_BIN := $(TARGET)/release/groundfloor
 
-.PHONY: run build test lint bench calibration archive setup venv node
+.PHONY: run build test lint bench calibration archive arm setup venv node
 .NOTPARALLEL:
 
 run: build
@@ -42,6 +42,10 @@ bench: build
 
 archive: setup
 	scripts/archive $(addprefix --features ,$(FEATURES))
+
+arm: setup
+	@scripts/setup arm
+	scripts/check-arm
 
 calibration: build venv
 	calibration/fit "$(VENV)/bin/python" "$(TARGET)/calibration"

@@ -17,6 +17,7 @@ from pathlib import Path
 VERSION = "0.3.38"
 HOME = Path.home() / ".cache" / f"groundfloor-peer-{VERSION}"
 SERVER = HOME / "build/bin/llama-server"
+AVX2_BUILD = HOME / "avx2"
 TEMPLATE = "HuggingFaceTB/SmolLM3-3B/resolve/main/chat_template.jinja"
 
 # SmolLM3's published template drops past tool calls and leaves results unmarked. A fair peer gets both mended.
@@ -39,11 +40,22 @@ def build() -> None:
     subprocess.run([sys.executable, "-m", "pip", "-q", *download, "-d", HOME], check=True)
     with tarfile.open(next(HOME.glob("*.tar.gz"))) as sources:
         sources.extractall(HOME, filter="data")
+    compile_target("llama-server", HOME / "build", "-DGGML_NATIVE=ON")
+
+
+def compile_target(target: str, folder: Path, *instructions: str) -> None:
     unwanted = ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "BUILD_UI", "USE_PREBUILT_UI", "OPENSSL")
-    flags = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", *(f"-DLLAMA_{name}=OFF" for name in unwanted)]
-    subprocess.run(["cmake", "-S", next(HOME.glob("*/vendor/llama.cpp")), "-B", HOME / "build", *flags], check=True)
-    jobs = str(os.cpu_count())
-    subprocess.run(["cmake", "--build", HOME / "build", "-j", jobs, "--target", "llama-server"], check=True)
+    flags = ["-DCMAKE_BUILD_TYPE=Release", *instructions, *(f"-DLLAMA_{name}=OFF" for name in unwanted)]
+    subprocess.run(["cmake", "-S", next(HOME.glob("*/vendor/llama.cpp")), "-B", folder, *flags], check=True)
+    subprocess.run(["cmake", "--build", folder, "-j", str(os.cpu_count()), "--target", target], check=True)
+
+
+def with_only_avx2() -> list[str]:
+    """The start of a command that swaps in ggml's CPU library for AVX2. No other part is compiled for one CPU."""
+    if not (AVX2_BUILD / "bin/libggml-cpu.so").exists():
+        wanted = (f"-DGGML_{name}=ON" for name in ("SSE42", "AVX", "AVX2", "BMI2", "FMA", "F16C"))
+        compile_target("ggml-cpu", AVX2_BUILD, "-DGGML_NATIVE=OFF", *wanted)
+    return ["env", f"LD_LIBRARY_PATH={AVX2_BUILD / 'bin'}"]
 
 
 def smollm3_template() -> Path:

@@ -18,6 +18,7 @@ from servers import LOGS, Running, Timed, run, saying, serve, started
 # Each work's default size, the peer's window, and its flash attention: on reads prompts faster, and off decodes
 # faster in a long context.
 WORKS = {
+    "prompt": (4, 4096, "on"),
     "single": (12, 4096, "on"),
     "json": (6, 4096, "on"),
     "chat": (3, 4096, "on"),
@@ -134,24 +135,39 @@ def chat(n: int, servers: Pair) -> None:
             report(f"{name}, {label}", [[side[part] for side in row] for row in rows], median, len(rows))
 
 
+def prompt(n: int, servers: Pair) -> None:
+    """Reads new text of about 700 tokens, and writes one token."""
+    words = (ROOT / "LICENSE-APACHE").read_text().split()
+    texts = [f"{number}. {' '.join(words[40 * number :][:560])}" for number in range(n + 1)]
+    rows = [[server.post(saying(text, max_tokens=1)) for server in servers] for text in texts][1:]
+    report("reading a prompt", rows, mean, n)
+    read = sum(row[0].body["usage"]["prompt_tokens"] for row in rows)
+    read -= sum(row[0].body["usage"]["prompt_tokens_details"]["cached_tokens"] for row in rows)
+    ours, theirs = (read / sum(row[side].seconds for row in rows) for side in (0, 1))
+    print(f"tokens a second: {ours:.0f} against {theirs:.0f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("works", nargs="+", help=f"each NAME or NAME=N, among {', '.join(WORKS)}")
     parser.add_argument("--flash-attention", choices=["on", "off"], help="the peer's, for every work")
+    parser.add_argument("--model", default="smollm3-3b", help="as groundfloor's flag takes it")
+    parser.add_argument("--only-avx2", action="store_true", help="on a CPU with AVX-512; see docs/results.md")
     args = parser.parse_args()
-    run(groundfloor(), "pull")
-    gguf, threads = Path(run(groundfloor(), "models", "path").strip()), os.cpu_count() or 1
+    run(groundfloor(), "pull", args.model)
+    gguf, threads = Path(run(groundfloor(), "models", "path", args.model).strip()), os.cpu_count() or 1
+    if args.only_avx2:
+        os.environ["GROUNDFLOOR_KERNELS"] = "avx2"
     # With no cache on disk, the first request on a catalog is as cold as it can be.
     (LOGS / "speed").mkdir(parents=True, exist_ok=True)
     (config := LOGS / "speed/config.toml").write_text("disk_cache_mib = 0\nwindow = 4096\n")
     print("| work | cases | groundfloor | peer | ratio | our CPU time, of the peer's |")
-    with started(serve("--config", config), "speed") as ours:
+    with started(serve("--config", config, "--model", args.model), "speed") as ours:
         for name, _, size in (work.partition("=") for work in args.works):
             default, window, flash_attention = WORKS[name]
-            with started(
-                peer.command(gguf, window, threads, args.flash_attention or flash_attention), "peer"
-            ) as theirs:
-                own = {"planner": planner, "json": extraction, "chat": chat}.get(name)
+            command = peer.command(gguf, window, threads, args.flash_attention or flash_attention)
+            with started([*(peer.with_only_avx2() if args.only_avx2 else []), *command], "peer") as theirs:
+                own = {"prompt": prompt, "planner": planner, "json": extraction, "chat": chat}.get(name)
                 n, servers = int(size or default), (ours, theirs)
                 own(n, servers) if own else suite(name, n, servers)
                 print(f"peak memory: {ours.peak_bytes() / 1e9:.1f} GB against {theirs.peak_bytes() / 1e9:.1f} GB")

@@ -4,8 +4,4 @@ fn main() {
         // FoundationModels needs Swift's concurrency library, and a dependency's link arguments do not reach us.
         println!("cargo::rustc-link-arg=-Wl,-rpath,/usr/lib/swift");
     }
-    // Switches on the engine's own kernels. A program linked without this runs ggml's.
-    if let Ok(argument) = std::env::var("DEP_GROUNDFLOOR_LLAMA_LINK_ARG") {
-        println!("cargo::rustc-link-arg={argument}");
-    }
 }

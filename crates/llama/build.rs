@@ -1,18 +1,32 @@
-//! Has the linker send some of ggml's calls to `src/kernel`, which picks its instructions at run time.
+//! Compiles the C++ that hooks into ggml's CPU backend, against the very headers that ggml was built from.
 
 use std::env::var;
+use std::error::Error;
+use std::path::{Path, PathBuf};
 
-const LINK_ARG: &str =
-    "-Wl,--wrap=ggml_gemm_q4_0_8x8_q8_0,--wrap=ggml_cpu_extra_compute_forward,--wrap=ggml_aligned_malloc";
-
-fn main() {
+fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(own_kernels)");
-    let is = |variable, value| var(variable).is_ok_and(|found| found == value);
-    if is("CARGO_CFG_TARGET_OS", "linux") && is("CARGO_CFG_TARGET_ARCH", "x86_64") {
-        println!("cargo::rustc-cfg=own_kernels");
-        println!("cargo::rustc-link-arg={LINK_ARG}");
-        // Link arguments do not reach a dependent's programs, so its build script is told this one.
-        println!("cargo::metadata=link_arg={LINK_ARG}");
+    if var("CARGO_CFG_TARGET_OS")? != "linux" {
+        return Ok(());
     }
+    let mut files = vec!["src/cpu/tuning.cpp"];
+    if var("CARGO_CFG_TARGET_ARCH")? == "x86_64" {
+        println!("cargo::rustc-cfg=own_kernels");
+        files.push("src/kernel/ggml.cpp");
+    }
+    for file in &files {
+        println!("cargo::rerun-if-changed={file}");
+    }
+    let ggml = llama_sources()?.join("ggml");
+    let headers = [ggml.join("include"), ggml.join("src")];
+    cc::Build::new().cpp(true).std("c++17").warnings(false).includes(headers).files(files).try_compile("hooks")?;
+    Ok(())
+}
+
+/// The private headers are not installed, but the build of llama-cpp-sys-2 records where its sources are.
+fn llama_sources() -> Result<PathBuf, Box<dyn Error>> {
+    let cache = std::fs::read_to_string(Path::new(&var("DEP_LLAMA_ROOT")?).join("build/CMakeCache.txt"))?;
+    let folder = cache.lines().find_map(|line| line.strip_prefix("CMAKE_HOME_DIRECTORY:INTERNAL="));
+    Ok(folder.ok_or("llama.cpp's build does not name its sources")?.into())
 }

@@ -40,7 +40,7 @@ impl SentenceModel {
         let model = load::model(path).map_err(fault)?;
         let idle = Mutex::new(vec![context(&model).map_err(fault)?]);
         let remembered = Mutex::new(LruCache::new(REMEMBERED));
-        Ok(Self { model, idle, remembered, threads: load::thread_count(threads), disk: disk.map(Disk::new) })
+        Ok(Self { model, idle, remembered, threads: crate::cpu::thread_count(threads), disk: disk.map(Disk::new) })
     }
 
     /// The tokens of `text`, or its first ones and true if it has more than are read.
@@ -93,7 +93,7 @@ impl SentenceModel {
 fn context(model: &Arc<LlamaModel>) -> Result<Context, String> {
     let size = MOST_TOKENS as u32;
     let params = LlamaContextParams::default().with_embeddings(true).with_n_batch(size).with_n_ubatch(size);
-    load::context(model.clone(), MOST_TOKENS, Some(1), params)
+    load::context(model.clone(), MOST_TOKENS, 1, params)
 }
 
 impl Embedder for SentenceModel {

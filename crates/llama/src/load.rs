@@ -12,6 +12,9 @@ use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::{LogOptions, send_logs_to_tracing};
+use llama_cpp_sys_2 as sys;
+
+use crate::cpu;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot load {}: {reason}", path.display())]
@@ -53,9 +56,7 @@ pub(crate) fn model(path: &Path) -> Result<Arc<LlamaModel>, String> {
     if magic != b"GGUF" {
         return Err("it is not a GGUF file".into());
     }
-    if let lacking @ [_, ..] = &crate::Kernels::detect().lacking()[..] {
-        return Err(format!("this build needs {}, which this CPU lacks; build from source", lacking.join(" and ")));
-    }
+    cpu::prepare()?;
     // A CPU works on a repacked copy of the weights, so a mapping of the file would only double the memory.
     LlamaModel::load_from_file(&LLAMA, path, &LlamaModelParams::default().with_use_mmap(has_gpu()))
         .map(Arc::new)
@@ -69,18 +70,24 @@ pub(crate) fn model(path: &Path) -> Result<Arc<LlamaModel>, String> {
 pub(crate) fn context(
     model: Arc<LlamaModel>,
     tokens: usize,
-    threads: Option<usize>,
+    threads: usize,
     params: LlamaContextParams,
 ) -> Result<Context, String> {
-    let threads = thread_count(threads) as i32;
+    let threads = threads as i32;
     let params =
         params.with_n_ctx(NonZeroU32::new(tokens as u32)).with_n_threads(threads).with_n_threads_batch(threads);
     Context::try_new(model, |model| model.new_context(&LLAMA, params))
         .map_err(|_| format!("llama.cpp could not set up a cache of {tokens} tokens; there may be too little memory"))
 }
 
-pub(crate) fn thread_count(wanted: Option<usize>) -> usize {
-    wanted.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)).max(1)
+/// Whether a pass is quickest with its tokens in fours. That is so of ggml's CPU kernels, which take the rest one by
+/// one, and not of ours or a GPU's.
+pub(crate) fn prefers_fours(model: &LlamaModel) -> bool {
+    let own_types = [sys::LLAMA_FTYPE_MOSTLY_Q4_0, sys::LLAMA_FTYPE_MOSTLY_Q6_K, sys::LLAMA_FTYPE_MOSTLY_Q8_0];
+    let file_type = model.meta_val_str("general.file_type").ok().and_then(|text| text.parse().ok());
+    let is_own_type = file_type.is_some_and(|file_type| own_types.contains(&file_type));
+    let runs_on_own_kernels = is_own_type && matches!(cpu::own_instructions(), Ok(Some(_)));
+    !runs_on_own_kernels && !has_gpu()
 }
 
 pub(crate) fn has_gpu() -> bool {

@@ -6,6 +6,7 @@ use llama_cpp_2::context::params::{KvCacheType, LlamaContextParams};
 use llama_cpp_2::context::session::LlamaStateSeqFlags;
 use llama_cpp_2::model::LlamaModel;
 
+use crate::cpu;
 use crate::load::{self, Context};
 use crate::scheduler::{BATCH, Model, Scheduler};
 use crate::slots::{Memory, ReaderId, Slots};
@@ -17,14 +18,6 @@ const RECURRENT_SLOTS: usize = 12;
 
 /// Each pass builds a mask over every cell, so a tiny model does not get all that its memory would hold.
 const MOST_CACHED_CELLS: usize = 32 << 10;
-
-/// Whether attention runs on our kernel, which wants its cells in bfloat16.
-pub fn has_own_attention() -> bool {
-    #[cfg(own_kernels)]
-    return crate::kernel::are_linked() && crate::kernel::can_attend() && !load::has_gpu();
-    #[cfg(not(own_kernels))]
-    false
-}
 
 /// The cells for one window, and as many more as fit in `cache_bytes`.
 pub fn cell_count(model: &LlamaModel, window: usize, cache_bytes: usize) -> usize {
@@ -39,7 +32,7 @@ pub fn cell_count(model: &LlamaModel, window: usize, cache_bytes: usize) -> usiz
 
 pub fn start(model: Arc<LlamaModel>, cells: usize, threads: Option<usize>, rewinds: bool) -> Result<Scheduler, String> {
     let slots = if rewinds { SLOTS } else { RECURRENT_SLOTS };
-    let cell_type = if has_own_attention() { KvCacheType::BF16 } else { KvCacheType::F16 };
+    let cell_type = if cpu::wants_bf16() { KvCacheType::BF16 } else { KvCacheType::F16 };
     // Flash attention, which is the default, skips the cells of other slots.
     let params = LlamaContextParams::default()
         .with_n_batch(BATCH as u32)
@@ -49,7 +42,8 @@ pub fn start(model: Arc<LlamaModel>, cells: usize, threads: Option<usize>, rewin
         .with_swa_full(true)
         .with_type_k(cell_type)
         .with_type_v(cell_type);
-    Ok(Scheduler::start(load::context(model, cells, threads, params)?, Slots::new(slots, rewinds), rewinds))
+    let threads = cpu::thread_count(threads);
+    Ok(Scheduler::start(load::context(model, cells, threads, params)?, Slots::new(slots, rewinds), rewinds, threads))
 }
 
 impl Memory for Context {

@@ -12,8 +12,9 @@ use llama_cpp_2::DecodeError;
 use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::token::LlamaToken;
 
+use crate::cpu::Crowding;
 use crate::engine_error;
-use crate::load::Context;
+use crate::load::{self, Context};
 use crate::slots::{ReaderId, Slots, common_prefix};
 use crate::vocab::Token;
 
@@ -58,10 +59,12 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn start(context: Context, slots: Slots, rewinds: bool) -> Self {
+    pub fn start(context: Context, slots: Slots, rewinds: bool, threads: usize) -> Self {
         let (messages, inbox) = mpsc::channel();
         let is_garbled = Arc::<AtomicBool>::default();
         let model = Model {
+            pads: rewinds && load::prefers_fours(context.borrow_owner()),
+            crowding: Crowding::new(threads),
             context,
             slots,
             rewinds,
@@ -119,6 +122,10 @@ pub struct Model {
     pub context: Context,
     pub slots: Slots,
     rewinds: bool,
+    /// Whether each pass is filled up to a multiple of four tokens.
+    pads: bool,
+    crowding: Crowding,
+    /// The reads that are not finished, oldest first.
     waiting: Vec<Waiting>,
     /// When the cells run out, readers from this one on wait until an earlier one ends.
     barred_from: ReaderId,
@@ -176,6 +183,7 @@ impl Model {
         for cancelled in self.waiting.extract_if(.., |waiting| waiting.read.cancel.check().is_err()) {
             _ = cancelled.reply.send(Err(Error::Cancelled));
         }
+        self.crowding.make_way();
         let start = Instant::now();
         let parts = self.plan();
         let mut outcomes: Vec<_> = match self.decode(&parts) {
@@ -215,7 +223,7 @@ impl Model {
         parts.iter().map(|part| (part.waiting, Err(engine_error(cause)))).collect()
     }
 
-    /// Shares out the next pass, the shortest read first.
+    /// Shares out the next pass. The oldest read gets a part, so that none starves, and then the shortest go first.
     fn plan(&mut self) -> Vec<Part> {
         let (slots, context) = (&mut self.slots, &mut self.context);
         let mut order: Vec<(usize, usize, usize)> = (self.waiting.iter().enumerate())
@@ -223,12 +231,23 @@ impl Model {
             .map(|(at, Waiting { read, .. })| (read, slots.coverage(&read.tokens[..read.rows.start], context), at))
             .map(|(read, covered, at)| (read.tokens.len() - covered, covered, at))
             .collect();
-        order.sort_unstable();
-        let is_shared = order.len() > 1 && order[0].0 < SHARED_BATCH;
+        if let [_oldest, others @ ..] = &mut order[..] {
+            others.sort_unstable();
+        }
+        let is_alone = order.len() == 1;
+        let has_writer = order.iter().any(|&(unread, ..)| unread < SHARED_BATCH);
         let (mut parts, mut taken) = (Vec::<Part>::new(), 0);
         for (unread, covered, waiting) in order {
             let read = &self.waiting[waiting].read;
-            let room = if is_shared && unread > SHARED_BATCH && !parts.is_empty() { SHARED_BATCH } else { BATCH };
+            let room = if is_alone || unread <= SHARED_BATCH {
+                BATCH
+            } else if has_writer {
+                SHARED_BATCH
+            } else if parts.is_empty() {
+                BATCH / 2
+            } else {
+                BATCH
+            };
             let is_on_its_way = |part: &Part| {
                 let theirs = &self.waiting[part.waiting].read.tokens;
                 self.rewinds && common_prefix(theirs, &read.tokens[..read.rows.start]) >= covered + WORTH_SHARING
@@ -257,8 +276,7 @@ impl Model {
             finished
                 .extend((positions.end == tokens.len()).then(|| (*waiting, entries.len() - rows.len()..entries.len())));
         }
-        // Kernels take tokens in fours and the rest one by one, so filling up the last four is quicker.
-        while self.rewinds && entries.len() > 1 && !entries.len().is_multiple_of(4) {
+        while self.pads && entries.len() > 1 && !entries.len().is_multiple_of(4) {
             let (slot, at, token, _) = entries[entries.len() - 1];
             entries.push((slot, at + 1, token, false));
         }

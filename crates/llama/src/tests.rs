@@ -246,3 +246,31 @@ fn a_string_after_a_lone_bracket_begins_as_the_model_meant() {
         assert!(text.starts_with(&format!("{bracket}\"")) && text[2..].starts_with(char::is_alphabetic), "{text}");
     }
 }
+
+#[test]
+fn a_long_prompt_is_read_while_short_ones_keep_coming() {
+    use std::sync::atomic::{AtomicBool, Ordering};
+    let (engine, is_read) = (engine(), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        // Together these would fill every pass, if the shortest always went first.
+        let crowd = [0, 1, 2, 3, 4, 5].map(|client| {
+            let (engine, is_read) = (&engine, &is_read);
+            scope.spawn(move || {
+                let turns = (0..20).take_while(|_| !is_read.load(Ordering::Relaxed));
+                turns.map(|turn| write(engine, &saying(&format!("{client}{turn} ").repeat(7)), Output::Text, 1)).count()
+            })
+        });
+        write(&engine, &story("fox", 30), Output::Text, 1);
+        is_read.store(true, Ordering::Relaxed);
+        assert!(crowd.into_iter().all(|client| client.join().unwrap() < 20));
+    });
+}
+
+#[test]
+fn the_model_knows_a_fact_on_the_kernels_of_this_cpu() {
+    let engine = engine();
+    let reply = write(&engine, &saying("What is the capital of France?"), Output::Text, 12).text;
+    assert!(reply.contains("Paris"), "{reply}");
+    let ran = crate::Kernels::that_ran();
+    assert_eq!(ran.contains(&"Q8_0") && ran.contains(&"attention"), cfg!(own_kernels), "{ran:?}");
+}

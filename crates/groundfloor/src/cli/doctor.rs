@@ -90,6 +90,7 @@ impl Doctor {
                     findings.add(&format!("{} {}", tier.name, trial.name), finding)?;
                 }
             }
+            findings.add("kernels that ran", Ok(list(&Kernels::that_ran())))?;
         }
         Ok(if findings.has_fault { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
@@ -97,11 +98,18 @@ impl Doctor {
 
 fn kernels() -> anyhow::Result<String> {
     let kernels = Kernels::detect();
-    let list = |names: &[&str]| if names.is_empty() { "none".into() } else { names.join(", ") };
-    let own = if kernels.own { "; our AVX-512 kernels are chosen at run time" } else { "" };
-    let found = format!("compiled for: {}; this CPU has: {}{own}", list(&kernels.compiled), list(&kernels.present));
+    let own = match Kernels::own_instructions().map_err(anyhow::Error::msg)? {
+        Some(instructions) => format!("Q4_0, Q6_K, Q8_0 and attention on {instructions}"),
+        None => "none".into(),
+    };
+    let found =
+        format!("ours: {own}; llama.cpp's: {}; this CPU has: {}", list(&kernels.compiled), list(&kernels.present));
     ensure!(kernels.lacking().is_empty() && !kernels.are_slow(), "{found}; {FASTER_BUILD}");
     Ok(found)
+}
+
+fn list(names: &[&str]) -> String {
+    if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
 fn access(config: &Config) -> anyhow::Result<String> {

@@ -214,7 +214,7 @@ impl Backend for Engine {
         if tokens.len() >= self.window {
             return Err(Error::Overflow { needed: tokens.len() + 1, window: self.window });
         }
-        let key = tokens.iter().flat_map(|token| token.to_le_bytes()).chain([memory::has_own_attention().into()]);
+        let key = tokens.iter().flat_map(|token| token.to_le_bytes()).chain([crate::cpu::wants_bf16().into()]);
         let (path, tokens) = (disk.path(&key.collect::<Vec<u8>>()), Arc::<[Token]>::from(tokens));
         let (mut reader, wanted) = (self.reader(&[]), tokens.clone());
         let is_held = self.scheduler.with(move |model| model.holds(&wanted))?;

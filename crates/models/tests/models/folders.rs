@@ -22,7 +22,9 @@ fn a_folder_is_imported_once_and_again_when_it_changes() {
     assert_eq!(fetch(), (model.clone(), None));
 
     tiny.edit("tokenizer_config.json", |settings| settings["chat_template"] = json!("changed"));
-    assert_eq!(fetch(), (model.clone(), Some(true)));
+    let (changed, finished) = fetch();
+    assert_eq!((&changed.path, finished), (&model.path, Some(true)));
+    assert!(changed.verify().unwrap() && model.verify().is_err());
     assert_eq!(engine::load_vocabulary(&model.path).meta_val_str("tokenizer.chat_template").unwrap(), "changed");
 }
 

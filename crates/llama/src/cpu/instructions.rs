@@ -9,8 +9,6 @@ pub struct Kernels {
     pub compiled: Vec<&'static str>,
     /// Those that this CPU has.
     pub present: Vec<&'static str>,
-    /// Whether this CPU runs our own kernels, which are chosen at run time and do most of the work.
-    pub own: bool,
 }
 
 impl Kernels {
@@ -29,17 +27,12 @@ impl Kernels {
         ];
         #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let features: &[(&str, unsafe extern "C" fn() -> i32, bool)] = &[];
-        #[cfg(own_kernels)]
-        let own = crate::kernel::can_attend();
-        #[cfg(not(own_kernels))]
-        let own = false;
         // SAFETY: each returns a constant.
         let compiled = features.iter().filter(|(_, is_compiled, _)| unsafe { is_compiled() } != 0);
         let present = features.iter().filter(|(.., is_present)| *is_present);
         Self {
             compiled: compiled.map(|(name, ..)| *name).collect(),
             present: present.map(|(name, ..)| *name).collect(),
-            own,
         }
     }
 
@@ -48,8 +41,22 @@ impl Kernels {
         self.compiled.iter().copied().filter(|name| !self.present.contains(name)).collect()
     }
 
+    /// The instructions of our own kernels, which are chosen at run time and do most of the work.
+    pub fn own_instructions() -> Result<Option<&'static str>, String> {
+        super::own_instructions()
+    }
+
+    /// Those of our own kernels that have run in this process.
+    pub fn that_ran() -> Vec<&'static str> {
+        #[cfg(own_kernels)]
+        return crate::kernel::KernelName::ALL.iter().filter(|name| name.runs() > 0).map(|name| name.label()).collect();
+        #[cfg(not(own_kernels))]
+        Vec::new()
+    }
+
     /// Whether a build for this very CPU would be markedly faster.
     pub fn are_slow(&self) -> bool {
-        !self.own && self.present.iter().any(|name| !self.compiled.contains(name))
+        !matches!(super::own_instructions(), Ok(Some(_)))
+            && self.present.iter().any(|name| !self.compiled.contains(name))
     }
 }
