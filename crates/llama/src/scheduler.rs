@@ -165,7 +165,9 @@ impl Model {
                 Some(Message::Do(work)) => work(&mut self),
                 None => {
                     expected = self.waiting.len();
+                    self.crowding.begin_pass();
                     self.pass();
+                    self.crowding.end_pass();
                     deadline = Instant::now() + GATHERING;
                 }
             }
@@ -183,7 +185,6 @@ impl Model {
         for cancelled in self.waiting.extract_if(.., |waiting| waiting.read.cancel.check().is_err()) {
             _ = cancelled.reply.send(Err(Error::Cancelled));
         }
-        self.crowding.make_way();
         let start = Instant::now();
         let parts = self.plan();
         let mut outcomes: Vec<_> = match self.decode(&parts) {

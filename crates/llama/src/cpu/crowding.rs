@@ -14,33 +14,44 @@ const TICKS_A_SECOND: f64 = 100.0;
 /// A program that wants a whole core gets about half of one beside us. This share of a core counts as all of it.
 const CLAIM: f64 = 0.35;
 
+/// A longer gap between passes means that the engine was idle.
+const PAUSE: Duration = Duration::from_millis(50);
+
 pub struct Crowding {
     most_threads: usize,
+    threads: usize,
     cpus: Vec<usize>,
+    last_pass: Instant,
     sampled: Instant,
     seconds_of_others: f64,
 }
 
 impl Crowding {
     pub fn new(most_threads: usize) -> Self {
-        let cpus = allowed_cpus();
-        let seconds_of_others = seconds_of_others(&read_stat(), &cpus);
-        Self { most_threads, cpus, sampled: Instant::now(), seconds_of_others }
+        let (cpus, now) = (allowed_cpus(), Instant::now());
+        let seconds_of_others = seconds_of_others(&cpus);
+        Self { most_threads, threads: most_threads, cpus, last_pass: now, sampled: now, seconds_of_others }
     }
 
-    /// Sets how many threads the calling thread's next passes use.
-    pub fn make_way(&mut self) {
-        let elapsed = self.sampled.elapsed();
-        if elapsed < SAMPLE {
+    /// Sets how many threads the calling thread's next pass uses.
+    pub fn begin_pass(&mut self) {
+        let (elapsed, was_idle) = (self.sampled.elapsed(), self.last_pass.elapsed() > PAUSE);
+        if elapsed < SAMPLE && !was_idle {
             return;
         }
-        let stat = read_stat();
-        let seconds = seconds_of_others(&stat, &self.cpus);
-        let busy_lately = (seconds - self.seconds_of_others) / elapsed.as_secs_f64();
+        let seconds = seconds_of_others(&self.cpus);
+        let busy_cores = (seconds - self.seconds_of_others) / elapsed.as_secs_f64();
         (self.sampled, self.seconds_of_others) = (Instant::now(), seconds);
-        // A program that has finished, such as the client that just started, must not cost a long pass its thread.
-        let busy_cores = busy_lately.min(running_tasks(&stat).saturating_sub(1) as f64);
-        super::groundfloor_limit_threads(threads(self.most_threads, self.cpus.len(), busy_cores) as i32);
+        if elapsed >= SAMPLE {
+            let free = threads(self.most_threads, self.cpus.len(), busy_cores);
+            // What ran while the engine was idle was most likely its client, which is now waiting.
+            self.threads = if was_idle { free.max(self.threads) } else { free };
+            super::groundfloor_limit_threads(self.threads as i32);
+        }
+    }
+
+    pub fn end_pass(&mut self) {
+        self.last_pass = Instant::now();
     }
 }
 
@@ -51,18 +62,11 @@ fn threads(most: usize, cores: usize, busy_cores: f64) -> usize {
     }
 }
 
-/// Where the file cannot be read, the machine counts as idle.
-fn read_stat() -> String {
-    std::fs::read_to_string("/proc/stat").unwrap_or_default()
-}
-
-fn running_tasks(stat: &str) -> usize {
-    stat.lines().find_map(|line| line.strip_prefix("procs_running ")?.parse().ok()).unwrap_or(0)
-}
-
 /// The time that other processes have spent on these CPUs, give or take a constant.
-fn seconds_of_others(stat: &str, cpus: &[usize]) -> f64 {
-    let everyone = busy_ticks(stat, cpus) as f64 / TICKS_A_SECOND;
+fn seconds_of_others(cpus: &[usize]) -> f64 {
+    // Where the file cannot be read, the machine counts as idle.
+    let stat = std::fs::read_to_string("/proc/stat").unwrap_or_default();
+    let everyone = busy_ticks(&stat, cpus) as f64 / TICKS_A_SECOND;
     let mut own = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: it writes only `own`.
     unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut own) };
@@ -87,7 +91,7 @@ mod tests {
     fn counts_the_time_of_allowed_cpus() {
         let stat =
             "cpu  111 222 333 9000\ncpu0 1 2 3 3000\ncpu1 10 20 30 3000\ncpu2 100 200 300 3000\nprocs_running 5\n";
-        assert_eq!((busy_ticks(stat, &[0, 2]), running_tasks(stat)), (606, 5));
+        assert_eq!(busy_ticks(stat, &[0, 2]), 606);
     }
 
     #[test]

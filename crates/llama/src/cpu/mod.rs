@@ -20,7 +20,9 @@ impl Crowding {
         Self
     }
 
-    pub fn make_way(&mut self) {}
+    pub fn begin_pass(&mut self) {}
+
+    pub fn end_pass(&mut self) {}
 }
 
 #[cfg(target_os = "linux")]
