@@ -14,7 +14,7 @@ CARGO_FLAGS := --release --locked --workspace $(addprefix --features groundfloor
 export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 export GROUNDFLOOR_BIN := $(TARGET)/release/groundfloor
 
-.PHONY: run build test lint bench calibration archive arm setup venv node
+.PHONY: run build test lint bench calibration ratchet archive arm setup venv node
 .NOTPARALLEL:
 
 run: build
@@ -26,7 +26,7 @@ build: setup
 # `cargo test` also builds the binary that the client tests start.
 test: setup venv node
 	cargo test $(CARGO_FLAGS)
-	"$(VENV)/bin/pytest" tests/clients $(if $(wildcard bench/requirements.txt),bench)
+	"$(VENV)/bin/pytest" tests/clients training $(if $(wildcard bench/requirements.txt),bench)
 
 lint: setup venv
 	@scripts/setup lint
@@ -49,6 +49,10 @@ arm: setup
 
 calibration: build venv
 	calibration/fit "$(VENV)/bin/python" "$(TARGET)/calibration"
+
+ratchet: setup
+	rm -f crates/groundfloor/tests/stored/ratchet/journal
+	RECORD=1 cargo test $(CARGO_FLAGS) --test stored ratchet
 
 setup:
 	@scripts/setup build

@@ -4,6 +4,8 @@
 import argparse
 import json
 import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +21,7 @@ from servers import LOGS, Running, Timed, run, saying, serve, started
 # faster in a long context.
 WORKS = {
     "prompt": (4, 4096, "on"),
+    "busy": (2, 4096, "on"),
     "single": (12, 4096, "on"),
     "json": (6, 4096, "on"),
     "chat": (3, 4096, "on"),
@@ -147,6 +150,25 @@ def prompt(n: int, servers: Pair) -> None:
     print(f"tokens a second: {ours:.0f} against {theirs:.0f}")
 
 
+def busy(n: int, servers: Pair) -> None:
+    """The share of its speed that each server keeps while another program takes one core."""
+    words = (ROOT / "LICENSE-APACHE").read_text().split()
+
+    def seconds(server: Running, first: int) -> float:
+        texts = (f"{number}. Explain at length: {' '.join(words[:100])}" for number in range(first, first + n))
+        return sum(server.post(saying(text, max_tokens=24)).seconds for text in texts)
+
+    for name, server in zip(("groundfloor", "peer"), servers, strict=True):
+        server.post(saying("Hello", max_tokens=1))
+        alone = seconds(server, 100)
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other_program:
+            try:
+                beside = seconds(server, 200)
+            finally:
+                other_program.kill()
+        print(f"{name} keeps {alone / beside:.0%} of its speed beside a busy program", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("works", nargs="+", help=f"each NAME or NAME=N, among {', '.join(WORKS)}")
@@ -167,7 +189,7 @@ def main() -> None:
             default, window, flash_attention = WORKS[name]
             command = peer.command(gguf, window, threads, args.flash_attention or flash_attention)
             with started([*(peer.with_only_avx2() if args.only_avx2 else []), *command], "peer") as theirs:
-                own = {"prompt": prompt, "planner": planner, "json": extraction, "chat": chat}.get(name)
+                own = {"prompt": prompt, "busy": busy, "planner": planner, "json": extraction, "chat": chat}.get(name)
                 n, servers = int(size or default), (ours, theirs)
                 own(n, servers) if own else suite(name, n, servers)
                 print(f"peak memory: {ours.peak_bytes() / 1e9:.1f} GB against {theirs.peak_bytes() / 1e9:.1f} GB")

@@ -63,7 +63,9 @@ def long_enum(count, _):
 
 def counted_arrays(count, luck):
     bound = luck.choice([{"minItems": count}, {"minItems": count**2}, {"maxItems": 500}])
-    return holding({f"p{number}": {"type": "array", "items": TEXT} | bound for number in range(luck.choice([1, count]))})
+    return holding(
+        {f"p{number}": {"type": "array", "items": TEXT} | bound for number in range(luck.choice([1, count]))}
+    )
 
 
 def doubling_anchors(count, _):

@@ -75,7 +75,8 @@ def check_plan(plan):
 
 
 def test_stdio_survives_bad_lines_and_binds_targets(command, taught, tmp_path):
-    always_act = json.loads(taught.read_text()) | {"heads": {"plan_action": {"bias": 20, "signals": {}, "states": {}}}}
+    heads = {name: {"bias": 20, "signals": {}, "states": {}} for name in ("plan_action", "given", "right")}
+    always_act = json.loads(taught.read_text()) | {"heads": heads}
     (tmp_path / "act.json").write_text(json.dumps(always_act))
     (tmp_path / "tap.json").write_text(json.dumps(json.loads(ACTIONS.read_text())[:1]))
     good = json.dumps({"user": "\n".join(["on-screen elements:", *SCREEN, "", "user said: press the purple one"])})

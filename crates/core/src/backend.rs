@@ -57,12 +57,16 @@ pub trait Backend: Send + Sync {
     ) -> Result<Scored<Vec<f32>>, Error>;
 
     /// The log-odds that the model, left alone, would start a call (or one more) at this point.
-    fn urge_to_call(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<f32>, Error>;
+    fn urge_to_call(&self, _prompt: &Prompt, _cancel: &Cancel) -> Result<Scored<f32>, Error> {
+        Err(Error::Backend("this model has no logits".into()))
+    }
 
     /// A fixed linear image of the model's last hidden state after the prompt, or nothing if it has none to give.
     ///
     /// It takes no pass straight after `urge_to_call`, or a `score` of one-token choices, on the same prompt.
-    fn state(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<Vec<f32>>, Error>;
+    fn state(&self, _prompt: &Prompt, _cancel: &Cancel) -> Result<Scored<Vec<f32>>, Error> {
+        Ok(Scored { value: Vec::new(), cost: Cost::default() })
+    }
 }
 
 /// Turns sentences into unit vectors that lie close when their meanings do.
@@ -103,12 +107,22 @@ pub struct Prompt {
     pub next: Next,
 }
 
+impl Prompt {
+    /// Adds to the system prompt, after the client's own.
+    pub(crate) fn instruct(&mut self, text: String) {
+        let opening = self.messages.iter().take_while(|message| matches!(message, Message::System(_))).count();
+        self.messages.insert(opening, Message::System(text));
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Next {
     #[default]
     Anything,
     /// The message begins with these words.
     Text(String),
+    /// The message is a JSON object, and the string under this first key comes next.
+    Field(String),
     /// A call is open, and its tool's name comes next.
     Name,
     /// A call to this tool is open, and its arguments come next.
@@ -138,7 +152,7 @@ pub struct Generated {
     pub text: String,
     /// The calls found in `Output::Free`.
     pub calls: Vec<Call>,
-    /// False when the token cap or the window ended the output.
+    /// False when the token cap or the window ended the output, or it kept repeating itself.
     pub complete: bool,
     /// The stop string that ended it.
     #[serde(default)]

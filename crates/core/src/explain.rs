@@ -11,6 +11,8 @@ pub struct Explanation {
     pub drafts: Vec<ExplainedDraft>,
     /// The chance that a call was due.
     pub due: f32,
+    /// The policy's reasons, in the order that it met them.
+    pub reasons: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,9 +38,8 @@ pub struct ExplainedValue {
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
     Kept,
+    /// Optional and not asked for, so the call was written again without it.
     Dropped,
-    /// Required, and taken for a guess.
+    /// Needed, and taken for a guess.
     Missing,
-    /// Left out by the model, though the user asked for it.
-    Added,
 }

@@ -1,25 +1,30 @@
-//! The turn, the backend contract and the grounded pipeline. Nothing here does I/O.
+//! The turn, the backend contract and the grounded pipeline. Nothing here does I/O, but for reading the clock.
 
+mod answer;
 mod backend;
 mod baseline;
+mod calendar;
 mod calibration;
 mod cancel;
 mod catalog;
 mod error;
 mod explain;
 mod floor;
-mod grounded;
 pub mod json;
 mod meter;
+mod model;
 mod observer;
 mod opaque;
+mod phrases;
+mod pipeline;
 mod planner;
 mod queue;
 mod reply;
-mod run;
+mod request;
 mod schema;
 mod stop;
 pub mod text;
+mod tool;
 mod turn;
 mod verify;
 mod words;
@@ -30,15 +35,16 @@ pub use cancel::Cancel;
 pub use error::Error;
 pub use explain::{ExplainedDraft, ExplainedValue, Explanation, Fate};
 pub use floor::{Floor, FloorOptions};
-pub use grounded::{Argument, Draft, Observation, Standing, Verdict};
 pub use meter::Meter;
 pub use observer::Observer;
 pub use opaque::{FRAMING_TOKENS, Opaque, Task, Writer};
-pub use planner::{Intent, PlanObservation, Screen, plan_schema};
+pub use pipeline::{Argument, Draft, Observation, Seen, Verdict, recipe};
+pub use planner::{Intent, Screen, action_payload, plan_schema};
 pub use reply::{
     CacheWrites, Climb, Decision, Finish, Reason, Reply, Report, Responder, Strategy, Timings, Usage, Work,
 };
 pub use schema::{count_schemas, required_keys, schema_at};
 pub use stop::StopFilter;
-pub use turn::{Api, Asked, Attachment, Call, Format, Message, Original, Sampling, Tool, ToolChoice, Turn};
+pub use tool::{Confirm, Effect, Tool};
+pub use turn::{Api, Asked, Attachment, Call, Format, Message, Original, Sampling, Status, ToolChoice, Turn};
 pub use words::{estimate_tokens, spoken};

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::json::spaced;
 use crate::{
-    Backend, Call, Cancel, Choice, Cost, Error, Generated, Generation, Message, Next, Output, Prompt, Sampling, Scored,
+    Backend, Call, Cancel, Choice, Error, Generated, Generation, Message, Next, Output, Prompt, Sampling, Scored,
 };
 
 /// The log-odds that a choice is credited with over those that were not written.
@@ -114,8 +114,7 @@ impl<W: Writer> Backend for Opaque<W> {
     fn score(&self, prompt: &Prompt, choices: &[Choice], _: f32, cancel: &Cancel) -> Result<Scored<Vec<f32>>, Error> {
         let key = match &prompt.next {
             Next::Name => "function",
-            // The opening of a JSON object, whose last key is the one being chosen.
-            Next::Text(opening) => opening.rsplit('"').nth(2).unwrap_or("answer"),
+            Next::Field(key) => key,
             _ => "answer",
         };
         let texts: Vec<&str> = choices.iter().map(|choice| choice.text).collect();
@@ -136,14 +135,6 @@ impl<W: Writer> Backend for Opaque<W> {
         let score = |choice: &Choice| choice.prior - if written[key] == choice.text { 0.0 } else { CHOSEN };
         Ok(Scored { value: choices.iter().map(score).collect(), cost })
     }
-
-    fn urge_to_call(&self, _: &Prompt, _: &Cancel) -> Result<Scored<f32>, Error> {
-        Ok(Scored { value: 0.0, cost: Cost::default() })
-    }
-
-    fn state(&self, _: &Prompt, _: &Cancel) -> Result<Scored<Vec<f32>>, Error> {
-        Ok(Scored { value: Vec::new(), cost: Cost::default() })
-    }
 }
 
 pub fn continuing(opening: &str) -> String {
@@ -153,7 +144,7 @@ pub fn continuing(opening: &str) -> String {
 fn as_text(prompt: &Prompt) -> Vec<Message> {
     let cards: Vec<String> = prompt.cards.iter().map(|card| spaced(card)).collect();
     let tools =
-        (!cards.is_empty()).then(|| Message::System(format!("You can call these functions:\n{}", cards.join("\n"))));
+        (!cards.is_empty()).then(|| Message::System(format!("{}\n{}", crate::phrases::MENU_HEADING, cards.join("\n"))));
     let drafted =
         (!prompt.calls.is_empty()).then(|| Message::Assistant { text: String::new(), calls: prompt.calls.clone() });
     let order = match (&prompt.next, prompt.calls.is_empty()) {
@@ -164,7 +155,7 @@ fn as_text(prompt: &Prompt) -> Vec<Message> {
             format!("Write the arguments for the next call to {name} as JSON, for the part that is not covered yet.")
         }
         (Next::Text(opening), _) => continuing(opening),
-        (Next::Anything, _) => String::new(),
+        (Next::Anything | Next::Field(_), _) => String::new(),
     };
     let mut messages = Vec::new();
     for message in tools.iter().chain(&prompt.messages).chain(&drafted).chain([&Message::User(order)]) {

@@ -183,7 +183,7 @@ pub enum Decision {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Strategy {
-    /// Fit, choose, fill, ground and decide.
+    /// Propose a call, measure it, and decide.
     #[default]
     Grounded,
     /// A baseline: one guided generation, with every schema in the prompt.

@@ -1,12 +1,13 @@
 //! The one request type. Every API is translated to it at the edge.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Error, estimate_tokens};
+use crate::{Error, Tool, estimate_tokens};
 
 const MOST_TOOLS: usize = 16_384;
 
@@ -173,10 +174,33 @@ pub enum Message {
     System(String),
     User(String),
     Assistant { text: String, calls: Vec<Call> },
-    ToolResult { call_id: String, text: String },
+    ToolResult { call_id: String, text: String, status: Status },
+}
+
+/// How a call ended. Only MCP and Anthropic's API say; it is never guessed from a result's words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Unknown,
+    Succeeded,
+    Failed,
 }
 
 impl Message {
+    /// The result of a call that is not known to have succeeded or failed.
+    pub fn result(call_id: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::ToolResult { call_id: call_id.into(), text: text.into(), status: Status::Unknown }
+    }
+
+    /// The text, for a reader that has no other way to learn that a call failed.
+    pub fn marked_text(&self) -> Cow<'_, str> {
+        match self {
+            Self::ToolResult { text, status: Status::Failed, .. } => format!("Error: {text}").into(),
+            other => other.text().into(),
+        }
+    }
+
     /// What the user last said, or nothing if they never spoke.
     pub fn last_request(messages: &[Self]) -> &str {
         messages.iter().rfind(|message| matches!(message, Self::User(_))).map_or("", Self::text)
@@ -212,18 +236,6 @@ impl Call {
         let id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
         Self { id, name: name.into(), arguments: arguments.into() }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Tool {
-    pub name: String,
-    pub description: String,
-    /// The client's JSON Schema, untouched and in its own key order.
-    pub parameters: Value,
-    /// The client wants an error, rather than a looser check, for a schema that cannot be enforced.
-    pub strict: bool,
-    /// A call may be hard to undo, so one that is not sure is put to the user first.
-    pub destructive: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! Holds another model's reply to what its turn demanded, as strictly as the floor's own.
 
-use crate::run::format_schema;
+use crate::request::format_schema;
 use crate::schema::Schema;
 use crate::{Call, Error, Finish, Format, Intent, Reply, Turn, plan_schema};
 

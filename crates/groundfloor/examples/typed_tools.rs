@@ -26,7 +26,7 @@ fn main() -> anyhow::Result<()> {
         for call in reply.calls {
             let ToFahrenheit { celsius } = typed::arguments(&call)?;
             println!("{}({celsius})", call.name);
-            turn.messages.push(Message::ToolResult { call_id: call.id, text: format!("{:.1}", celsius * 1.8 + 32.0) });
+            turn.messages.push(Message::result(call.id, format!("{:.1}", celsius * 1.8 + 32.0)));
         }
     }
 }

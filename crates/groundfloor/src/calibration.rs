@@ -2,15 +2,17 @@
 
 use std::path::Path;
 
-use groundfloor_core::Calibration;
+use groundfloor_core::{Calibration, Question};
 use groundfloor_files::write_atomically;
 use groundfloor_models::{PRESETS, Preset};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::files::{self, FileError};
 
-/// Format 2 added the threshold.
-const VERSION: u32 = 2;
+/// Format 2 added the threshold, and format 3 the recipe.
+const VERSION: u32 = 3;
 const WITHOUT_LOGITS: &str = include_str!("../calibrations/no-logits.json");
 const OF_PRESETS: [&str; 2] =
     [include_str!("../calibrations/smollm3-3b.json"), include_str!("../calibrations/smollm2-1.7b.json")];
@@ -22,10 +24,16 @@ pub struct CalibrationFile {
     groundfloor_calibration: u32,
     model: String,
     weights: String,
+    /// A hash of the prompts and signals that the heads were fitted under.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    recipe: Option<String>,
+    /// Heads in the file whose questions are no longer asked.
+    #[serde(skip)]
+    unused_heads: Vec<String>,
     /// Replies with less confidence than this climb.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threshold: Option<f32>,
-    pub(crate) heads: Calibration,
+    pub heads: Calibration,
 }
 
 /// A model's name, and the fingerprint of its weights.
@@ -41,6 +49,8 @@ impl CalibrationFile {
             groundfloor_calibration: VERSION,
             model: model.name.clone(),
             weights: model.weights.clone(),
+            recipe: Some(recipe()),
+            unused_heads: Vec::new(),
             threshold,
             heads,
         }
@@ -57,11 +67,33 @@ impl CalibrationFile {
         }
         let damaged = |error| format!("it is not a calibration file, or is damaged: {error}");
         match serde_json::from_str::<Versioned>(text).map_err(damaged)?.groundfloor_calibration {
-            1..=VERSION => serde_json::from_str(text).map_err(damaged),
+            1..=VERSION => Self::with_known_heads(text).map_err(damaged),
             other => {
                 Err(format!("it has format {other}, and this groundfloor reads up to {VERSION}; upgrade groundfloor"))
             }
         }
+    }
+
+    fn with_known_heads(text: &str) -> serde_json::Result<Self> {
+        let (mut json, mut unused_heads) = (serde_json::from_str::<Value>(text)?, Vec::new());
+        if let Some(heads) = json.get_mut("heads").and_then(Value::as_object_mut) {
+            let is_known = |name: &String| serde_json::from_value::<Question>(name.as_str().into()).is_ok();
+            unused_heads.extend(heads.keys().filter(|name| !is_known(name)).cloned());
+            heads.retain(|name, _| is_known(name));
+        }
+        Ok(Self { unused_heads, ..serde_json::from_value(json)? })
+    }
+
+    /// What a user should know about using this file with this build.
+    fn cautions(&self) -> Vec<String> {
+        let mut cautions = Vec::new();
+        if !self.unused_heads.is_empty() {
+            cautions.push(format!("these heads are not used: {}", self.unused_heads.join(", ")));
+        }
+        if self.recipe.as_ref().is_some_and(|fitted_under| *fitted_under != recipe()) {
+            cautions.push("it was fitted under other prompts; run `groundfloor calibrate` again".into());
+        }
+        cautions
     }
 
     /// The file appears whole or not at all.
@@ -74,6 +106,7 @@ impl CalibrationFile {
     pub(crate) fn choose(given: Option<(Self, &Path)>, model: &Identity, reads: Reads) -> Result<Self, FileError> {
         let Some((file, path)) = given else { return Ok(shipped(model, reads)) };
         if file.weights == model.weights {
+            file.cautions().iter().for_each(|caution| tracing::warn!("{}: {caution}", path.display()));
             return Ok(file);
         }
         let (fitted, given) =
@@ -83,6 +116,10 @@ impl CalibrationFile {
             format!("it was fitted on {fitted}, not on {given}; run `groundfloor calibrate` again"),
         ))
     }
+}
+
+fn recipe() -> String {
+    format!("{:016x}", xxh3_64(groundfloor_core::recipe().as_bytes()))
 }
 
 /// What the heads of a model can read.
@@ -132,18 +169,22 @@ mod tests {
     }
 
     #[test]
-    fn a_file_of_the_first_format_opens_whole() {
-        let head = r#"{"fits":{"bias":1.5,"signals":{"urge":2.0},"states":{"opening":{"bias":0.5,"weights":[1.0]}}}}"#;
-        let file = CalibrationFile::parse(&format!(
-            r#"{{"groundfloor_calibration":1,"model":"m","weights":"w","heads":{head}}}"#
-        ))
-        .unwrap();
-        assert_eq!((serde_json::to_string(&file.heads).unwrap().as_str(), file.threshold), (head, None));
+    fn a_head_that_is_not_asked_and_other_prompts_are_named_and_the_rest_is_used() {
+        let head = r#"{"bias":1.5,"signals":{},"states":{}}"#;
+        let own = format!(r#""model":"m","weights":"w","threshold":0.8,"heads":{{"fits":{head},"retired":{head}}}"#);
+        let file = CalibrationFile::parse(&format!(r#"{{"groundfloor_calibration":2,{own}}}"#)).unwrap();
+        assert_eq!(serde_json::to_string(&file.heads).unwrap(), format!(r#"{{"fits":{head}}}"#));
+        assert_eq!((file.threshold, file.cautions()), (Some(0.8), vec!["these heads are not used: retired".into()]));
+
+        let fresh = CalibrationFile::new(&Identity { name: "m".into(), weights: "w".into() }, file.heads, None);
+        let text = serde_json::to_string(&fresh).unwrap();
+        assert_eq!(CalibrationFile::parse(&text).unwrap().cautions(), [""; 0]);
+        assert!(CalibrationFile::parse(&text.replace(&recipe(), "0")).unwrap().cautions()[0].contains("other prompts"));
     }
 
     #[test]
     fn a_later_format_is_refused_by_name() {
-        let error = CalibrationFile::parse(r#"{"groundfloor_calibration": 3, "heads": 5}"#).err().unwrap();
-        assert!(error.contains("format 3"), "{error}");
+        let error = CalibrationFile::parse(r#"{"groundfloor_calibration": 4, "heads": 5}"#).err().unwrap();
+        assert!(error.contains("format 4"), "{error}");
     }
 }

@@ -37,11 +37,11 @@ pub mod typed;
 pub use calibration::{CalibrationFile, Identity};
 pub use config::{Config, TierApi, TierConfig, parse_host};
 pub use groundfloor_core::{
-    CacheWrites, Call, Cancel, Climb, Decision, Embedder, Error, Explanation, Finish, Floor, FloorOptions, Format,
-    Intent, Message, Reason, Reply, Report, Responder, Sampling, Screen, Strategy, Timings, Tool, ToolChoice, Turn,
-    Usage, Work,
+    CacheWrites, Call, Cancel, Climb, Confirm, Decision, Effect, Embedder, Error, Explanation, Finish, Floor,
+    FloorOptions, Format, Intent, Message, Reason, Reply, Report, Responder, Sampling, Screen, Status, Strategy,
+    Timings, Tool, ToolChoice, Turn, Usage, Work,
 };
-pub use groundfloor_ladder::{AUTO, Ladder, Ledger, Prices, Route, Stuck, Tier};
+pub use groundfloor_ladder::{AUTO, Ladder, Ledger, Prices, Route, Stuck, Tier, ToolRules};
 pub use groundfloor_llama::EngineOptions;
 pub use groundfloor_models::{DEFAULT_MODEL, Progress};
 pub use groundfloor_wire as wire;

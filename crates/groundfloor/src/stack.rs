@@ -109,6 +109,7 @@ impl Config {
         let mut ladder = Ladder::new(tiers);
         ladder.offline = self.offline;
         ladder.aliases.clone_from(&self.aliases);
+        ladder.tool_rules = self.tools.clone();
         ladder.ledger = Some(ledger(&store));
         Ok(Stack { ladder, retriever, lendings })
     }

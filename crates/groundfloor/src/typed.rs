@@ -9,7 +9,7 @@ pub fn tool<T: JsonSchema>(name: &str) -> Tool {
     let mut parameters = schemars::schema_for!(T);
     let description =
         parameters.remove("description").and_then(|text| text.as_str().map(String::from)).unwrap_or_default();
-    Tool { name: name.into(), description, parameters: parameters.to_value(), strict: false, destructive: false }
+    Tool { name: name.into(), description, parameters: parameters.to_value(), ..Tool::default() }
 }
 
 /// The arguments of a call to a [`tool`] of this type.

@@ -58,6 +58,7 @@ impl Ladder {
 impl Ascent<'_> {
     fn run(&mut self) -> Result<Reply, Error> {
         self.turn.check()?;
+        self.turn.tools.iter_mut().for_each(|tool| self.ladder.tool_rules.apply(tool));
         self.turn.asked.is_unstreamed = !self.route.streams;
         let tiers = self.ladder.tiers_for(&self.route.model);
         let (mut fallback, mut failure) = (None, None);

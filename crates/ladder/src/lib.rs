@@ -8,6 +8,7 @@ mod climb;
 mod ledger;
 mod route;
 mod tier;
+mod tool_rules;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -17,6 +18,7 @@ use groundfloor_core::{Cancel, Climb, Error, Reply, Responder, Turn};
 pub use ledger::Ledger;
 pub use route::{AUTO, Route};
 pub use tier::{Prices, Tier};
+pub use tool_rules::ToolRules;
 
 pub struct Ladder {
     tiers: Vec<Tier>,
@@ -24,6 +26,7 @@ pub struct Ladder {
     pub offline: bool,
     /// Model names that mean the whole ladder, as [`AUTO`] does.
     pub aliases: Vec<String>,
+    pub tool_rules: ToolRules,
     /// Where spending is counted. A tier with a cap takes no turn without one.
     pub ledger: Option<Ledger>,
     costs: Mutex<HashMap<String, f64>>,
@@ -42,7 +45,8 @@ impl Ladder {
     /// The lowest tier comes first, and there must be one.
     pub fn new(tiers: Vec<Tier>) -> Self {
         assert!(!tiers.is_empty(), "a ladder needs a tier");
-        Self { tiers, offline: false, aliases: Vec::new(), ledger: None, costs: Mutex::default() }
+        let (aliases, tool_rules, costs) = Default::default();
+        Self { tiers, offline: false, aliases, tool_rules, ledger: None, costs }
     }
 
     /// A ladder of one tier, on this machine.

@@ -15,6 +15,11 @@ use crate::vocab::{Token, Vocab};
 const SHORTEST_MATCH_GUIDED: usize = 2;
 const SHORTEST_MATCH_FREE: usize = 14;
 
+/// Output that has repeated one stretch for this many tokens, and this many times, would go on to the cap.
+const LOOP_TOKENS: usize = 128;
+const LOOP_REPEATS: usize = 4;
+const LONGEST_PERIOD: usize = 100;
+
 pub struct Decoding<'a> {
     pub vocab: &'a Vocab,
     pub prompt: Vec<Token>,
@@ -57,7 +62,7 @@ impl Decoding<'_> {
                     forced = guide.forced().into();
                 }
             }
-            if written == limit {
+            if written == limit || is_looping(&tokens[start..]) {
                 break false;
             }
             let token = match forced.pop_front() {
@@ -112,5 +117,26 @@ impl Decoding<'_> {
             }
         };
         Ok(Decoded { tokens: tokens.len() - start, complete, odds })
+    }
+}
+
+fn is_looping(written: &[Token]) -> bool {
+    (1..=LONGEST_PERIOD).any(|period| {
+        let Some(start) = written.len().checked_sub(LOOP_TOKENS.max(LOOP_REPEATS * period)) else { return false };
+        written[start..].iter().zip(&written[start + period..]).all(|(earlier, later)| earlier == later)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_long_exact_repetition_is_a_loop() {
+        let repeated = |period: u32, times: usize| [vec![900, 901], Vec::from_iter(0..period).repeat(times)].concat();
+        assert!(is_looping(&repeated(7, 19)) && is_looping(&repeated(60, 4)));
+        assert!(!is_looping(&repeated(7, 18)) && !is_looping(&repeated(60, 3)));
+        let counting: Vec<Token> = (0..100).flat_map(|row| [row, 500, 501]).collect();
+        assert!(!is_looping(&counting));
     }
 }

@@ -96,13 +96,7 @@ fn a_catalog_is_warm_after_a_restart_and_the_disk_holds_nothing_of_a_conversatio
     let options = EngineOptions { window: Some(1024), threads: Some(1), disk, ..EngineOptions::default() };
     let parameters =
         json!({"type": "object", "properties": {"room": {"enum": ["hall", "attic"]}}, "required": ["room"]});
-    let tool = Tool {
-        name: "light".into(),
-        description: "Lights a room. ".repeat(60),
-        parameters,
-        strict: false,
-        destructive: false,
-    };
+    let tool = Tool { name: "light".into(), description: "Lights a room. ".repeat(60), parameters, ..Tool::default() };
     let restart_and_take = |secret: &str| {
         let floor = Floor::new(
             Box::new(Engine::load(&model.path, &options).unwrap()),
@@ -200,8 +194,7 @@ fn awkward_schemas_give_valid_calls() {
         let is_endless = position < 4;
         let definitions = json!({"Small": {"type": "integer", "minimum": 0, "maximum": 9}, "Folder": folder});
         let parameters = json!({"$defs": definitions, "properties": {"p": property}, "required": ["p"]});
-        let tool =
-            Tool { name: "set".into(), description: "Sets p.".into(), parameters, strict: false, destructive: false };
+        let tool = Tool { name: "set".into(), description: "Sets p.".into(), parameters, ..Tool::default() };
         let turn = Turn::new(vec![Message::User("Set p to 42.".into())], vec![tool]);
         let turn = Turn { tool_choice: ToolChoice::Required, parallel_calls: false, max_tokens: Some(200), ..turn };
         let reply = floor.respond(&turn, &Cancel::default(), &mut |_| {}).unwrap();
@@ -273,4 +266,26 @@ fn the_model_knows_a_fact_on_the_kernels_of_this_cpu() {
     assert!(reply.contains("Paris"), "{reply}");
     let ran = crate::Kernels::that_ran();
     assert_eq!(ran.contains(&"Q8_0") && ran.contains(&"attention"), cfg!(own_kernels), "{ran:?}");
+}
+
+#[test]
+fn optional_keys_come_in_any_order_at_any_depth() {
+    let engine = engine();
+    let grammars = crate::grammar::Grammars::new(engine.vocab.clone()).unwrap();
+    let keys = json!({"a": {"type": "integer"}, "b": {"type": "integer"}, "id": {"type": "integer"}});
+    let item = json!({"type": "object", "properties": keys, "required": ["id"], "additionalProperties": false});
+    let properties = json!({
+        "list": {"type": "array", "items": {"$ref": "#/$defs/Item"}, "maxItems": 2},
+        "maybe": {"anyOf": [item, {"type": "null"}], "default": null},
+    });
+    let schema = json!({"type": "object", "properties": properties, "$defs": {"Item": item}});
+    let allows = |text: &str| {
+        let frame = crate::grammar::Frame { before: "", after: "" };
+        let tokens = engine.vocab.tokenize_prompt(text);
+        grammars.guide(&schema, Some(&frame)).unwrap().acceptable(&tokens) == tokens.len()
+    };
+    assert!(allows(r#"{"maybe": {"id": 1, "b": 2, "a": 3}, "list": [{"id": 1}, {"id": 2, "b": 2, "a": 3}]}"#));
+    assert!(allows(r#"{"maybe": null}"#) && allows(r#"{"list": []}"#) && allows("{}"));
+    assert!(!allows(r#"{"maybe": {"id": 1, "b": 2, "b": 3}}"#) && !allows(r#"{"maybe": {"b": 2}}"#));
+    assert!(!allows(r#"{"list": [{"id": 1}, {"id": 2}, {"id": 3}]}"#));
 }

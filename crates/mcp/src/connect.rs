@@ -57,16 +57,12 @@ impl Connection {
         };
         let (service, processes, listed) =
             tokio::time::timeout(timeout, start).await.map_err(|_| format!("it did not start in {timeout:?}"))??;
-        let tools =
-            parse_tools(&listed).map_err(|error| error.to_string())?.into_iter().enumerate().map(|(at, tool)| {
-                Offered {
-                    server: name.into(),
-                    own_name: tool.name.clone(),
-                    is_read_only: listed[at]["annotations"]["readOnlyHint"] == true,
-                    is_allowed: server.runs_unasked(&tool.name),
-                    tool,
-                }
-            });
+        let tools = parse_tools(&listed).map_err(|error| error.to_string())?.into_iter().map(|tool| Offered {
+            server: name.into(),
+            own_name: tool.name.clone(),
+            is_allowed: server.runs_unasked(&tool.name),
+            tool,
+        });
         let offered = tools.filter(|offer| server.offers(&offer.own_name)).collect();
         Ok((Self { name: name.into(), service, timeout, processes }, offered))
     }

@@ -27,7 +27,6 @@ pub struct Offered {
     pub server: String,
     /// Its server's name for it. The model's is longer if two servers share this one.
     pub own_name: String,
-    pub is_read_only: bool,
     /// The settings let it run without asking.
     pub is_allowed: bool,
 }

@@ -1,6 +1,6 @@
 //! Tool definitions, in OpenAI's, Anthropic's or MCP's form.
 
-use groundfloor_core::{Error, Tool};
+use groundfloor_core::{Confirm, Effect, Error, Tool};
 use serde_json::{Value, json};
 
 use crate::field::Field;
@@ -49,6 +49,22 @@ pub(crate) fn parse_tool(entry: &Field) -> Result<Tool, Error> {
         description: tool.get("description").str_or("")?.into(),
         parameters,
         strict: tool.get("strict").bool_or(false)?,
-        destructive: [entry, tool].iter().any(|holder| holder.value["annotations"]["destructiveHint"] == true),
+        effect: effect(&entry.value["annotations"]).or(effect(&tool.value["annotations"])),
+        confirm: Confirm::default(),
     })
+}
+
+/// In MCP, a tool that does not only read is destructive unless it says otherwise.
+fn effect(annotations: &Value) -> Option<Effect> {
+    match (annotations["readOnlyHint"].as_bool(), annotations["destructiveHint"].as_bool()) {
+        (Some(true), _) => Some(Effect::Reads),
+        (_, Some(false)) => Some(Effect::Writes),
+        (_, Some(true)) | (Some(false), None) => Some(Effect::Destroys),
+        (None, None) => None,
+    }
+}
+
+/// The MCP annotations that state an effect.
+pub fn annotations(effect: Effect) -> Value {
+    json!({"readOnlyHint": effect == Effect::Reads, "destructiveHint": effect == Effect::Destroys})
 }

@@ -34,13 +34,13 @@ fn message() -> impl Strategy<Value = Message> {
         TEXT.prop_map(Message::System),
         TEXT.prop_map(Message::User),
         (TEXT, vec(call, 0..3)).prop_map(|(text, calls)| Message::Assistant { text, calls }),
-        (NAME, TEXT).prop_map(|(call_id, text)| Message::ToolResult { call_id, text }),
+        (NAME, TEXT).prop_map(|(call_id, text)| Message::result(call_id, text)),
     ]
 }
 
 prop_compose! {
     fn tool()(name in NAME, description in TEXT, parameters in schema(), strict in any::<bool>()) -> Tool {
-        Tool { destructive: false, name, description, parameters, strict }
+        Tool { strict, ..Tool::new(name, description, parameters) }
     }
 }
 

@@ -28,7 +28,7 @@ pub enum Question {
     Given,
     /// Did the user ask for this optional argument?
     Wanted,
-    /// Did the user ask for this optional switch to be on, whether or not the model set it?
+    /// Did the user ask for this optional switch to be on?
     Switch,
     /// With no call due: did the user ask for a deed, rather than for words?
     Refuse,

@@ -8,26 +8,15 @@ pub fn head(question: Question) -> Head {
     let (bias, signals): (f32, &[(&str, f32)]) = match question {
         Question::CallDue | Question::MoreDue => (0.0, &[("urge", 0.125)]),
         Question::Fits => (-2.0, &[("verdict", 0.3), ("urge", 0.15), ("meaning", 6.0), ("traced", 1.0)]),
-        Question::GoOn => (
-            -1.0,
-            &[
-                ("verdict", 0.2),
-                ("urge", 0.3),
-                ("meaning", 4.0),
-                ("used", -1.5),
-                ("repeat", -3.0),
-                ("owed", 4.0),
-                ("failed", 1.0),
-            ],
-        ),
-        Question::Another => (0.0, &[("urge", 1.0), ("leftover", 0.5)]),
+        Question::GoOn => (-1.0, &[("verdict", 0.2), ("urge", 0.3), ("meaning", 4.0), ("used", -1.0), ("failed", 1.0)]),
+        Question::Another => (-0.2, &[("urge", 1.0), ("leftover", 0.5)]),
         Question::Given => {
-            (-0.5, &[("verdict", 0.2), ("overlap", 4.0), ("choice", 2.5), ("value_odds", 0.3), ("composed", 1.5)])
+            (-0.5, &[("verdict", 0.4), ("overlap", 4.0), ("choice", 1.5), ("value_odds", 0.3), ("composed", 1.5)])
         }
-        Question::Wanted => (-1.5, &[("verdict", 0.2), ("overlap", 3.0), ("key_said", 2.5), ("reused", -2.0)]),
-        Question::Switch => (0.5, &[("verdict", 0.3), ("key_said", 2.0), ("key_odds", 0.5), ("unwritten", -4.0)]),
+        Question::Wanted => (-0.5, &[("verdict", 0.4), ("overlap", 3.0), ("key_said", 2.5), ("reused", -2.0)]),
+        Question::Switch => (0.5, &[("verdict", 0.2), ("key_said", 2.0), ("key_odds", 0.5)]),
         Question::Refuse => (-1.5, &[("urge", 0.1)]),
-        Question::Right => (-0.5, &[("call_odds", 0.5), ("value_odds", 0.3)]),
+        Question::Right => (0.0, &[("call_odds", 0.8), ("logprob", 0.3)]),
         plan => {
             let own = Intent::ALL.into_iter().filter(|intent| intent.question() == plan);
             return Head { signals: own.map(|intent| (intent.name().into(), 1.0)).collect(), ..Head::default() };

@@ -1,15 +1,10 @@
-//! Shortens tool descriptions.
+//! Shortens tool descriptions for a menu and for searching. A card always holds the whole description.
 
 use std::collections::HashMap;
-
-use crate::words::words;
 
 /// An opening that this many tools share, and that is this long, tells none of them apart.
 const SHARED_BY: usize = 3;
 const SHARED_LENGTH: usize = 60;
-
-const RULE_WORDS: [&str; 11] =
-    ["only", "never", "not", "don", "must", "always", "unless", "requires", "warning", "important", "deprecated"];
 
 const LONGEST_SUMMARY: usize = 140;
 
@@ -32,12 +27,6 @@ pub fn without_boilerplate<'a>(descriptions: &[&'a str]) -> Vec<&'a str> {
     };
     let strip = |text: &&'a str| text[openings(text).filter(is_boilerplate).last().map_or(0, str::len)..].trim_start();
     descriptions.iter().map(strip).collect()
-}
-
-/// The whole description, if the opening that `own` lacks lays down a rule.
-pub fn for_card<'a>(whole: &'a str, own: &'a str) -> &'a str {
-    let opening = whole.trim().strip_suffix(own).unwrap_or_default();
-    if words(opening).iter().any(|word| RULE_WORDS.contains(&word.as_str())) { whole.trim() } else { own }
 }
 
 /// The first sentence, on one line.
@@ -67,12 +56,6 @@ mod tests {
         );
         let marked = ["Deprecated: a", "Deprecated: b", "Deprecated: c", "Reads a file."];
         assert_eq!(without_boilerplate(&marked), marked);
-    }
-
-    #[test]
-    fn a_shared_rule_stays_on_the_card() {
-        assert_eq!(for_card("Use only once confirmed. Drop it.", "Drop it."), "Use only once confirmed. Drop it.");
-        assert_eq!(for_card("Acme | Drop it.", "Drop it."), "Drop it.");
     }
 
     #[test]

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::json::spaced;
 use crate::schema::{Schema, required_keys};
-use crate::{Cancel, Embedder, Error, Tool};
+use crate::{Cancel, Effect, Embedder, Error, Tool};
 pub use describe::summary;
 use retrieve::Index;
 pub use retrieve::Match;
@@ -31,7 +31,8 @@ pub struct Entry {
     pub name: String,
     pub summary: String,
     pub schema: Schema,
-    pub destructive: bool,
+    /// What the tool says that it does, or else what the model has judged.
+    pub effect: OnceLock<Effect>,
     /// `{name, description, parameters}`, as the model is shown it.
     pub card: Arc<Value>,
     pub card_tokens: usize,
@@ -107,12 +108,12 @@ impl Catalog {
 
 impl Entry {
     fn new(
-        Tool { name, destructive, description: whole, .. }: &Tool,
+        Tool { name, effect, description: whole, .. }: &Tool,
         description: &str,
         schema: Schema,
         count: &dyn Fn(&str) -> usize,
     ) -> Self {
-        let card = json!({"name": name, "description": describe::for_card(whole, description), "parameters": schema.for_card()});
+        let card = json!({"name": name, "description": whole.trim(), "parameters": schema.for_card()});
         let summary = describe::summary(description);
         let keys = schema.shape["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
         let required = required_keys(&schema.shape);
@@ -120,7 +121,7 @@ impl Entry {
         let line = format!("{name}({}): {summary}", required.join(", "));
         Self {
             name: name.clone(),
-            destructive: *destructive,
+            effect: effect.map_or_else(OnceLock::new, OnceLock::from),
             summary,
             card_tokens: count(&spaced(&card)),
             card: Arc::new(card),

@@ -50,7 +50,7 @@ impl Intent {
         }
     }
 
-    pub(super) fn decision(self) -> Decision {
+    pub(crate) fn decision(self) -> Decision {
         match self {
             Self::Action | Self::Dictate | Self::Edit => Decision::Call,
             Self::Answer => Decision::Answer,
@@ -61,7 +61,7 @@ impl Intent {
     }
 
     /// The intent whose head is surest, and its share of all the heads' chances.
-    pub(super) fn likeliest(
+    pub(crate) fn likeliest(
         among: impl IntoIterator<Item = Self>,
         calibration: &Calibration,
         evidence: &Evidence,
@@ -86,12 +86,8 @@ impl Intent {
     }
 
     /// What the model writes under. The words come last, so that they describe the payload; a question is its own words.
-    pub(super) fn schema(self, action: Option<(&str, &Value)>) -> Value {
-        let mut payload: Map<String, Value> =
-            self.fields().iter().map(|&(name, most)| (name.into(), text(most))).collect();
-        if let Some((name, shape)) = action {
-            payload.extend([("name".into(), json!({"const": name})), ("args".into(), shape.clone())]);
-        }
+    pub(super) fn schema(self) -> Value {
+        let payload: Map<String, Value> = self.fields().iter().map(|&(name, most)| (name.into(), text(most))).collect();
         let required: Vec<String> = payload.keys().take(2).cloned().collect();
         let mut fields = json!({"intent": {"const": self.name()}, "payload": closed(payload.into(), &required)});
         let mut keys = vec!["intent", "payload"];
@@ -99,15 +95,13 @@ impl Intent {
             fields["spokenText"] = text(400);
             keys.push("spokenText");
         }
-        let mut schema = closed(fields, &keys);
-        // The action's references start from the root.
-        for key in ["$defs", "definitions"] {
-            if let Some(definitions) = action.and_then(|(_, shape)| shape.get(key)) {
-                schema[key] = definitions.clone();
-            }
-        }
-        schema
+        closed(fields, &keys)
     }
+}
+
+/// The words alone, for a plan whose payload is settled.
+pub(super) fn words_schema() -> Value {
+    closed(json!({"spokenText": text(400)}), &["spokenText"])
 }
 
 /// The shape that every plan has.

@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::{Intent, plan_schema};
 use crate::catalog::{Catalog, Entry};
-use crate::run::Run;
+use crate::request::Request;
 use crate::schema::required_keys;
 use crate::{Cancel, Error, Format, Message, Prompt, Turn, estimate_tokens};
 
-const INTENTS: &str = r#"You plan one turn of a voice assistant that sees the user's screen. Reply with JSON:
+pub const INTENTS: &str = r#"You plan one turn of a voice assistant that sees the user's screen. Reply with JSON:
 {"intent": ..., "payload": {...}, "spokenText": one short sentence to say aloud}
 
 The intents, each with its payload:
@@ -20,8 +20,12 @@ The intents, each with its payload:
 - "clarify": a needed detail is missing, or several things could be meant. {"question", "topic"}
 - "confirm_destructive": it would destroy data or be hard to undo, so ask first. {"action", "target": what would be lost}"#;
 
-pub fn build(run: &Run) -> Prompt {
-    instructed(run.bare_prompt(), run.offered.iter().map(|&tool| &run.catalog.entries[tool]))
+pub fn build(request: &Request) -> Prompt {
+    instructed(request.bare_prompt(), request.offered.iter().map(|&tool| request.tool(tool)))
+}
+
+pub fn announce(action: &str) -> String {
+    format!("The action is {action}. Give only the spokenText that announces it.")
 }
 
 impl Turn {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use crate::catalog::Entry;
 use crate::schema::required_keys;
 use crate::words::{stems, words};
 
@@ -47,12 +48,16 @@ impl Screen {
     }
 
     /// An action's schema with its targets bound to the labels here. None if it needs one and there are none.
-    pub(super) fn bind(&self, shape: &Value) -> Option<Value> {
+    pub(crate) fn bind(&self, action: &Entry) -> Option<Value> {
+        self.bind_shape(&action.schema.shape, &action.summary)
+    }
+
+    fn bind_shape(&self, shape: &Value, purpose: &str) -> Option<Value> {
         let mut bound = shape.clone();
         let Some(properties) = bound.get_mut("properties").and_then(Value::as_object_mut) else { return Some(bound) };
         let targets: Vec<String> = properties
             .iter()
-            .filter(|(name, schema)| names_an_element(name, schema))
+            .filter(|(name, schema)| names_an_element(name, schema, purpose))
             .map(|(name, _)| name.clone())
             .collect();
         let labels = self.labels();
@@ -84,12 +89,13 @@ impl Screen {
     }
 }
 
-/// A free string that is called a target or an element, or is described as an element.
-fn names_an_element(name: &str, schema: &Value) -> bool {
-    let description = words(schema["description"].as_str().unwrap_or_default());
-    let says = |word: &str| description.iter().any(|said| said == word);
-    let is_named = name == "element" || name == "target" && (description.is_empty() || says("label"));
-    schema["type"] == "string" && schema.get("enum").is_none() && (is_named || says("element"))
+/// A free string that the action itself says is an element. A bare `target` may as well be a language or a folder.
+fn names_an_element(name: &str, schema: &Value, purpose: &str) -> bool {
+    let says = |text: &str, word: &str| words(text).iter().any(|said| said == word);
+    let description = schema["description"].as_str().unwrap_or_default();
+    let is_target = name == "target" && (says(description, "label") || says(purpose, "element"));
+    let is_named = name == "element" || is_target;
+    schema["type"] == "string" && schema.get("enum").is_none() && (is_named || says(description, "element"))
 }
 
 #[cfg(test)]
@@ -111,11 +117,12 @@ mod tests {
             json!({"properties": {"target": {"type": "string"}, "text": {"type": "string"}}, "required": ["target"]});
         let screen =
             Screen::read("on-screen elements:\r\n[0] button|1,1|Save|\r\n[1] tab|2,2|Save|x\r\n\r\nuser said: go");
-        let bound = screen.bind(&shape).unwrap();
+        let bound = screen.bind_shape(&shape, "Types into an element").unwrap();
         assert_eq!(
             bound["properties"],
             json!({"target": {"type": "string", "enum": ["Save"]}, "text": {"type": "string"}})
         );
-        assert_eq!(Screen::read("go").bind(&shape), None);
+        assert_eq!(Screen::read("go").bind_shape(&shape, "Types into an element"), None);
+        assert_eq!(Screen::read("go").bind_shape(&shape, "Translates"), Some(shape));
     }
 }

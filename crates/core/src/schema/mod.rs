@@ -48,10 +48,6 @@ impl Schema {
             .collect();
         if faults.is_empty() { Ok(value) } else { Err(faults.join("; ")) }
     }
-
-    pub fn accepts(&self, value: &Value) -> bool {
-        self.validator.is_valid(value)
-    }
 }
 
 /// The keys that an object schema requires.

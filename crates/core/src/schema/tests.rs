@@ -129,3 +129,9 @@ proptest! {
         prop_assert_eq!(Schema::for_answer(&schema.shape).map_err(TestCaseError::fail)?.loosened, Vec::<String>::new());
     }
 }
+
+impl Schema {
+    fn accepts(&self, value: &Value) -> bool {
+        self.check(&value.to_string()).is_ok()
+    }
+}

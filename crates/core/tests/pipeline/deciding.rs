@@ -26,47 +26,37 @@ fn a_deed_that_no_tool_does_is_refused_or_answered_under_a_warning() {
 }
 
 #[test]
-fn parallel_calls_end_at_a_duplicate_an_unknown_value_or_the_clients_wish() {
+fn several_calls_are_made_unless_the_client_wants_one() {
+    let model = Script { parallel: 2, ..copying().then("copy", json!({"to": "/b"})) };
     let turn = asking("copy it to /a and /b");
-    let count = |second: &str, turn: &Turn| {
-        Script { parallel: 2, ..copying().then("copy", json!({"to": second})) }.take(turn).calls.len()
-    };
-    assert_eq!([count("/b", &turn), count("/a", &turn), count("/zzz", &turn)], [2, 1, 1]);
-    let mut later = having_called(turn.clone(), "copy", json!({"to": "/b"}));
-    later.messages.push(Message::User("now /a".into()));
-    assert_eq!(count("/b", &later), 1);
-    assert_eq!(count("/b", &Turn { parallel_calls: false, ..turn }), 1);
+    assert_eq!(model.take(&turn).calls.len(), 2);
+    assert_eq!(model.take(&Turn { parallel_calls: false, ..turn }).calls.len(), 1);
 }
 
 #[test]
-fn a_call_is_not_repeated_in_a_circle() {
-    let (model, going_on) = (copying().then("list", json!({})), || certain(&[("go_on", 5.0)]));
-    let next = |turn: &Turn| calls(&model.try_turn(turn, going_on()).unwrap());
-    let failed = having_called(asking("copy it to /a"), "copy", json!({"to": "/a"}));
-    assert_eq!(next(&failed), json!([["list", {}]]));
-    let listed = having_called(failed, "list", json!({}));
-    assert_eq!(next(&listed), json!([["copy", {"to": "/a"}]]));
-    let twice = having_called(having_called(listed, "copy", json!({"to": "/a"})), "list", json!({}));
-    assert_eq!(next(&twice), json!([]));
-
-    let mut asked_again = twice;
-    asked_again.messages.push(Message::User("try once more".into()));
-    assert_eq!(next(&asked_again), json!([["copy", {"to": "/a"}]]));
+fn a_call_of_an_earlier_request_is_made_again_beside_a_new_one() {
+    let earlier = having_called(asking("copy it to /b"), "copy", json!({"to": "/b"}), "ok");
+    let turn = replying(earlier, "Done.", "now to /a and /b");
+    let model = Script { parallel: 2, ..copying().then("copy", json!({"to": "/b"})) };
+    assert_eq!(calls(&model.take(&turn)), json!([["copy", {"to": "/a"}], ["copy", {"to": "/b"}]]));
 }
 
 #[test]
-fn an_unsure_destructive_call_is_confirmed_once() {
-    let mut turn = asking("copy it to /a");
-    turn.tools[0].destructive = true;
-    let take = |turn: &Turn, right| copying().try_turn(turn, certain(&[("right", right)])).unwrap();
-    assert_eq!(take(&turn, 5.0).calls.len(), 1);
-    let reply = take(&turn, 0.0);
-    assert_eq!(
-        (report(&reply).decision, reply.calls.len(), report(&reply).confidence),
-        (Decision::Confirm, 0, Some(0.5))
-    );
-    turn.messages.extend([Message::Assistant { text: reply.text, calls: Vec::new() }, Message::User("yes".into())]);
-    assert_eq!(take(&turn, 0.0).calls.len(), 1);
+fn a_write_can_be_made_twice_in_one_reply_and_a_read_cannot() {
+    let count = |effect| Script { parallel: 2, effect, ..copying() }.take(&asking("copy it to /a twice")).calls.len();
+    assert_eq!([count("Write"), count("Read")], [2, 1]);
+}
+
+#[test]
+fn a_further_call_that_lacks_a_value_is_asked_about_or_noted() {
+    let mut turn = asking("copy it to /a and set a timer");
+    turn.tools.push(tool("timer", "Sets a timer.", json!({"minutes": {"type": "integer"}})));
+    let reply = Script { parallel: 2, ..copying().then("timer", json!({"minutes": 5})) }.take(&turn);
+    assert_eq!((decision(&reply), &report(&reply).missing[..]), (Decision::Ask, &["timer.minutes".to_owned()][..]));
+    let reply = Script { parallel: 2, ..copying().then("copy", json!({"to": "/zzz"})) }
+        .try_turn(&turn, certain(&[("right", 5.0)]));
+    let reply = reply.unwrap();
+    assert!(reply.calls.len() == 1 && report(&reply).notes[0].contains("copy.to"), "{reply:?}");
 }
 
 #[test]

@@ -13,8 +13,9 @@ fn among_a_thousand(request: &str) -> Turn {
 }
 
 #[test]
-fn a_thousand_tools_fit_and_those_used_or_closing_stay_on_offer() {
-    let turn = having_called(among_a_thousand("copy the file to /a"), "gadget_500", json!({"unit": "bar"}));
+fn a_thousand_tools_fit_and_those_used_or_listed_last_stay_on_offer() {
+    let turn = having_called(among_a_thousand("copy the file to /a"), "gadget_500", json!({"unit": "bar"}), "4");
+    let turn = Turn { tool_choice: ToolChoice::Required, ..turn };
     let reply = Script::calling("copy", json!({"to": "/a"})).take(&turn);
     assert_eq!(calls(&reply), json!([["copy", {"to": "/a"}]]));
     let considered = &report(&reply).considered;
@@ -50,8 +51,17 @@ fn a_conversation_is_whole_or_refused_at_every_length() {
         let request = format!("copy to /a {}", "please ".repeat(words));
         let model = Script { window: 600, ..Script::calling("copy", json!({"to": "/a"})) };
         match model.try_turn(&among_a_thousand(&request), Calibration::default()) {
-            Ok(_) => assert!(model.last_prompt().messages.contains(&Message::User(request))),
+            Ok(_) => assert!(model.was_told(&request)),
             Err(error) => assert!(matches!(error, Error::Overflow { .. }) && words > 540, "{words}: {error}"),
         }
     }
+}
+
+#[test]
+fn a_warning_that_many_tools_share_is_still_shown() {
+    let warning = "Caution: this permanently erases data and cannot be undone by anyone.";
+    let tools = ["a", "b", "c"].map(|name| tool(name, &format!("{warning} Wipes disk {name}."), json!({})));
+    let model = Script::calling("a", json!({}));
+    model.take(&Turn::new(vec![Message::User("wipe a".into())], tools.into()));
+    assert!(model.prompts.lock().unwrap()[0].cards[0]["description"].as_str().unwrap().starts_with(warning));
 }

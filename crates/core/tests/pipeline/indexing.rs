@@ -43,8 +43,7 @@ fn it_is_indexed_once_while_other_turns_go_on_even_if_its_first_clients_leave() 
         name: format!("tool{number}"),
         description: String::new(),
         parameters: json!({}),
-        strict: false,
-        destructive: false,
+        ..Tool::default()
     };
     let take = |tools: usize, cancel: &Cancel| {
         let turn = Turn::new(vec![Message::User("Use tool0.".into())], (0..tools).map(tool).collect());

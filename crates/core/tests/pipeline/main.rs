@@ -3,9 +3,10 @@
 // Clippy allows these in `#[test]` functions, but not in the helpers that they share.
 #![allow(clippy::unwrap_used)]
 
+mod arguments;
+mod confirming;
 mod deciding;
 mod fitting;
-mod grounding;
 mod indexing;
 mod looping;
 mod opaque;

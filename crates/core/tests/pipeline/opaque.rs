@@ -39,7 +39,8 @@ fn take(turn: &Turn, replies: &[&'static str]) -> (Reply, Vec<Vec<Message>>) {
 
 #[test]
 fn without_logits_a_call_takes_a_choice_a_filling_and_a_question_all_in_plain_text() {
-    let mut turn = having_called(asking("list them"), "list", json!({}));
+    let mut turn = having_called(asking("list them"), "list", json!({}), "/a");
+    turn.tools[0] = Tool { effect: Some(Effect::Reads), ..turn.tools[0].clone() };
     turn.messages.extend([Message::System("Be brief.".into()), Message::User("copy it to /a".into())]);
     let (reply, tasks) = take(&turn, &[r#"{"function": "copy"}"#, r#"{"to": "/a"}"#, r#"{"answer": "Yes"}"#]);
     assert_eq!((calls(&reply), tasks.len()), (json!([["copy", {"to": "/a"}]]), 3));

@@ -15,6 +15,11 @@ pub struct Script {
     pub urge: f32,
     /// It answers yes to a question that holds one of these, and no to any other.
     pub agrees_to: Vec<&'static str>,
+    /// What it picks when it is asked what a tool does, and what a reply to a question means.
+    pub effect: &'static str,
+    pub consent: &'static str,
+    /// What it writes in words.
+    pub words: &'static str,
     /// What it writes under a schema that is no tool's.
     pub json: Value,
     pub prompts: Arc<Mutex<Vec<Prompt>>>,
@@ -23,7 +28,9 @@ pub struct Script {
 impl Script {
     pub fn calling(name: &'static str, arguments: Value) -> Self {
         let (calls, agrees_to) = (vec![(name, arguments)], vec!["that function"]);
-        Self { window: 4096, calls, parallel: 1, urge: 12.0, agrees_to, json: json!({}), prompts: Arc::default() }
+        let (effect, consent, words) = ("Write", "Other", "Some words.");
+        let (json, prompts) = (json!({}), Arc::default());
+        Self { window: 4096, calls, parallel: 1, urge: 12.0, agrees_to, effect, consent, words, json, prompts }
     }
 
     pub fn then(mut self, name: &'static str, arguments: Value) -> Self {
@@ -31,8 +38,13 @@ impl Script {
         self
     }
 
+    pub fn floor(&self, calibration: Calibration) -> Floor {
+        let options = FloorOptions { today: Some(jiff::civil::date(2030, 1, 1)), ..FloorOptions::default() };
+        Floor::new(Box::new(self.clone()), None, calibration, options)
+    }
+
     pub fn try_turn(&self, turn: &Turn, calibration: Calibration) -> Result<Reply, Error> {
-        let floor = Floor::new(Box::new(self.clone()), None, calibration, FloorOptions::default());
+        let floor = self.floor(calibration);
         let mut sent = String::new();
         let reply = floor.respond(turn, &Cancel::default(), &mut |text| sent += text)?;
         assert_eq!(sent, reply.text);
@@ -45,6 +57,11 @@ impl Script {
 
     pub fn last_prompt(&self) -> Prompt {
         self.prompts.lock().unwrap().last().unwrap().clone()
+    }
+
+    /// Whether any prompt so far had a message that holds this.
+    pub fn was_told(&self, part: &str) -> bool {
+        self.prompts.lock().unwrap().iter().flat_map(|prompt| &prompt.messages).any(|said| said.text().contains(part))
     }
 
     fn scored<T>(&self, prompt: &Prompt, value: T) -> Result<Scored<T>, Error> {
@@ -74,13 +91,13 @@ impl Backend for Script {
     fn generate(&self, generation: &Generation, _: &Cancel, on_text: &mut dyn FnMut(&str)) -> Result<Generated, Error> {
         let Generation { prompt, output, max_tokens, .. } = generation;
         let text = match (&prompt.next, output) {
-            (Next::Arguments(name), _) => {
+            (Next::Arguments(name), Output::Json(schema)) => {
                 let mut own =
                     self.calls.iter().skip(prompt.calls.len()).chain(&self.calls).filter(|call| call.0 == name);
-                json::spaced(own.next().map_or(&json!({}), |call| &call.1))
+                json::spaced(&obeying(own.next().map_or(&json!({}), |call| &call.1), schema))
             }
             (_, Output::Json(_)) => self.json.to_string(),
-            _ => "Some words.".into(),
+            _ => self.words.into(),
         };
         on_text(&text);
         let tokens = self.count_text(&text);
@@ -96,15 +113,31 @@ impl Backend for Script {
 
     fn score(&self, prompt: &Prompt, choices: &[Choice], _: f32, _: &Cancel) -> Result<Scored<Vec<f32>>, Error> {
         let question = prompt.messages.last().unwrap().text();
+        let is_consent = choices.iter().any(|choice| choice.text == "Other");
         let score = |choice: &Choice| match choice.text {
+            text if is_consent => {
+                if text == self.consent {
+                    0.0
+                } else {
+                    -8.0
+                }
+            }
+            "Read" | "Write" | "Delete" => {
+                if choice.text == self.effect {
+                    0.0
+                } else {
+                    -8.0
+                }
+            }
+            "Clock" if self.agrees_to.contains(&"Clock") => 0.0,
+            "Event" => -8.0,
             "Yes" if self.agrees_to.iter().any(|part| question.contains(part)) => 0.0,
             "Yes" => -16.0,
             "No" => -8.0,
             text => {
-                let is_wanted = |name: &str| text.trim_end_matches("\",") == name;
-                let rank = self.calls.iter().skip(prompt.calls.len()).position(|call| is_wanted(call.0));
-                let is_intent = self.json["intent"].as_str().is_some_and(|intent| intent.starts_with(text));
-                choice.prior - rank.or(is_intent.then_some(0)).map_or(50.0, |rank| 10.0 * rank as f32)
+                let wanted = self.calls.iter().skip(prompt.calls.len()).map(|call| call.0);
+                let rank = wanted.chain(self.json["intent"].as_str()).position(|name| name == text);
+                choice.prior - rank.map_or(50.0, |rank| if prompt.next == Next::Name { 3.0 * rank as f32 } else { 0.0 })
             }
         };
         self.scored(prompt, choices.iter().map(score).collect())
@@ -119,13 +152,28 @@ impl Backend for Script {
     }
 }
 
+/// What a model writes when the grammar bars some of its keys.
+fn obeying(value: &Value, schema: &Value) -> Value {
+    match value {
+        _ if *schema == json!({"type": "null"}) => Value::Null,
+        Value::Object(fields) if schema["additionalProperties"] == false => {
+            let allowed = fields.iter().filter_map(|(key, value)| Some((key, value, schema["properties"].get(key)?)));
+            allowed.map(|(key, value, schema)| (key.clone(), obeying(value, schema))).collect()
+        }
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(at, item)| obeying(item, &schema["prefixItems"][at])).collect()
+        }
+        other => other.clone(),
+    }
+}
+
 /// The keys that end in `?` are optional.
 pub fn tool(name: &str, description: &str, keys: Value) -> Tool {
     let keys = keys.as_object().unwrap();
     let properties: Value = keys.iter().map(|(key, schema)| (key.trim_end_matches('?'), schema.clone())).collect();
     let required: Vec<_> = keys.keys().filter(|key| !key.ends_with('?')).collect();
     let parameters = json!({"type": "object", "properties": properties, "required": required});
-    Tool { name: name.into(), description: description.into(), parameters, strict: false, destructive: false }
+    Tool { name: name.into(), description: description.into(), parameters, ..Tool::default() }
 }
 
 pub fn asking(request: &str) -> Turn {
@@ -140,11 +188,26 @@ pub fn asking(request: &str) -> Turn {
 }
 
 /// Adds a call and its result to the conversation.
-pub fn having_called(mut turn: Turn, name: &str, arguments: Value) -> Turn {
+pub fn having_called(mut turn: Turn, name: &str, arguments: Value, result: &str) -> Turn {
     let call = Call::new(name, arguments.to_string());
-    let result = Message::ToolResult { call_id: call.id.clone(), text: "error: busy".into() };
+    let result = Message::result(&call.id, result);
     turn.messages.extend([Message::Assistant { text: String::new(), calls: vec![call] }, result]);
     turn
+}
+
+/// Adds the assistant's words and the user's reply.
+pub fn replying(mut turn: Turn, words: &str, reply: &str) -> Turn {
+    turn.messages.extend([Message::Assistant { text: words.into(), calls: Vec::new() }, Message::User(reply.into())]);
+    turn
+}
+
+pub fn instructed(mut turn: Turn, instructions: &str) -> Turn {
+    turn.messages.insert(0, Message::System(instructions.into()));
+    turn
+}
+
+pub fn decision(reply: &Reply) -> Decision {
+    report(reply).decision
 }
 
 /// Each call as `[name, arguments]`.

@@ -74,7 +74,7 @@ fn tool_name(name: &str) -> String {
 
 fn tool(Function { name, description, mut parameters }: Function) -> Tool {
     to_json_schema(&mut parameters);
-    Tool { name: tool_name(&name), description, parameters, strict: false, destructive: false }
+    Tool { name: tool_name(&name), description, parameters, ..Tool::default() }
 }
 
 /// BFCL names some types as Python does.

@@ -1,6 +1,7 @@
 //! Cases, from any of the formats that the gate reads. A line's own keys tell its format.
 
 mod bfcl;
+mod field;
 mod own;
 mod planner;
 mod select;
@@ -87,6 +88,8 @@ fn read_json_cases(path: &Path, planner: &PlannerFiles) -> Result<Vec<(usize, En
             bfcl::parse(value, &mut answers)
         } else if value.get("intent").is_some() {
             planner::parse(value, line, folder(path), planner)
+        } else if value["expect"].is_array() {
+            field::parse(value, line, &mut catalogs)
         } else {
             own::parse(value, line, &mut catalogs)
         };

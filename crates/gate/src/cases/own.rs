@@ -100,7 +100,7 @@ pub fn parse(value: Value, number: usize, catalogs: &mut Catalogs) -> Result<Ent
 }
 
 /// A call without an id would be given a random one, and the case would differ from run to run.
-fn conversation(messages: &Value) -> Result<Vec<Message>, String> {
+pub fn conversation(messages: &Value) -> Result<Vec<Message>, String> {
     let mut calls = messages.as_array().into_iter().flatten().filter_map(|m| m["tool_calls"].as_array()).flatten();
     if calls.any(|call| call["id"].as_str().is_none_or(str::is_empty)) {
         return Err("each of `tool_calls` needs an `id`".into());
@@ -119,7 +119,7 @@ impl Catalogs {
         Self { folder: folder(cases).to_owned(), read: HashMap::new() }
     }
 
-    fn tools(&mut self, name: &str) -> Result<Vec<Tool>, String> {
+    pub fn tools(&mut self, name: &str) -> Result<Vec<Tool>, String> {
         if let Some(tools) = self.read.get(name) {
             return Ok(tools.clone());
         }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use fancy_regex::Regex;
+use groundfloor_core::json::spaced;
 use groundfloor_core::{Message, Tool, Turn};
 use serde::Serialize;
 use serde_json::Value;
@@ -68,14 +70,35 @@ impl ListedCall {
         }
     }
 
+    /// Whether the values that the case spells out have this nested key. None if it spells out none.
+    pub(super) fn has_key(&self, path: &[String]) -> Option<bool> {
+        let (argument, inner) = path.split_first()?;
+        let listed = items(self.arguments.get(argument)?).iter();
+        let spelled: Vec<&Value> =
+            listed.filter(|value| matches!(Pattern::of(value), Ok(Pattern::Exactly(_)))).collect();
+        let has_it = |value: &&Value| value.pointer(&format!("/{}", inner.join("/"))).is_some();
+        (!spelled.is_empty()).then(|| spelled.iter().any(has_it))
+    }
+
+    /// Fails an optional argument that the case does not list, even if the conversation holds its value.
+    pub(super) fn judge_unlisted(&self, given: &Arguments) -> Verdict {
+        match given.iter().find(|(argument, value)| self.is_unlisted(argument, value)) {
+            Some((argument, value)) => Err(Failure::invented(argument, value)),
+            None => Ok(()),
+        }
+    }
+
     /// Optional, not listed by the case, of some effect, and not found in what the model was told.
     fn is_invented(&self, argument: &str, value: &Value, turn: &Turn) -> bool {
         let mut told = turn.messages.iter().filter(|message| !matches!(message, Message::Assistant { .. }));
+        self.is_unlisted(argument, value) && !told.any(|message| contains_ignoring_case(message.text(), &text(value)))
+    }
+
+    fn is_unlisted(&self, argument: &str, value: &Value) -> bool {
         !self.arguments.contains_key(argument)
             && !items(&self.schema["required"]).iter().any(|required| required == argument)
             && !is_blank(value)
             && !equal(value, &self.schema["properties"][argument]["default"])
-            && !told.any(|message| contains_ignoring_case(message.text(), &text(value)))
     }
 }
 
@@ -101,10 +124,15 @@ enum Pattern<'a> {
     Exactly(&'a Value),
     Contains(&'a str),
     Unordered(&'a [Value]),
+    Matches(Box<Regex>),
 }
 
 impl<'a> Pattern<'a> {
     fn of(value: &'a Value) -> Result<Self, &'static str> {
+        if let Some(pattern) = value.get("$matches") {
+            let regex = pattern.as_str().and_then(|pattern| Regex::new(&format!("(?i){pattern}")).ok());
+            return regex.map(|regex| Self::Matches(Box::new(regex))).ok_or("`$matches` takes a regular expression");
+        }
         match (value.get("$contains"), value.get("$unordered")) {
             (None, None) => Ok(Self::Exactly(value)),
             (Some(Value::String(part)), None) => Ok(Self::Contains(part)),
@@ -117,6 +145,10 @@ impl<'a> Pattern<'a> {
         match self {
             Self::Exactly(due) => equal(due, value),
             Self::Contains(part) => !value.is_null() && contains_ignoring_case(&text(value), part),
+            Self::Matches(regex) => {
+                let text = value.as_str().map_or_else(|| spaced(value), String::from);
+                !value.is_null() && regex.is_match(&text).unwrap_or(false)
+            }
             Self::Unordered(due) => value.as_array().is_some_and(|given| {
                 let count = |list: &[Value], item| list.iter().filter(|other| equal(other, item)).count();
                 given.len() == due.len() && due.iter().all(|item| count(given, item) == count(due, item))

@@ -3,6 +3,7 @@
 mod bfcl;
 mod calls;
 mod failure;
+mod field;
 mod listed;
 mod plan;
 mod values;
@@ -17,6 +18,7 @@ use serde_json::Value;
 pub(crate) use bfcl::GoldCall;
 use calls::Pairing;
 pub use failure::{Failure, Kind};
+pub(crate) use field::Replies;
 pub(crate) use listed::ListedCall;
 pub(crate) use plan::Plan;
 pub(crate) use words::Speech;
@@ -44,6 +46,7 @@ pub(crate) enum Expected {
         mentions: Vec<String>,
     },
     Plan(Plan),
+    Field(Replies),
 }
 
 impl Expected {
@@ -73,6 +76,7 @@ impl Expected {
                 None => words::judge(*speech, mentions, reply),
             },
             Self::Plan(plan) => plan.judge(&reply.text, rules.strict),
+            Self::Field(replies) => replies.judge(turn, reply),
         };
         verdict.map_err(|failure| match failure.kind {
             Kind::NoCall | Kind::Malformed if reply.finish == Finish::Length => {
@@ -82,24 +86,47 @@ impl Expected {
         })
     }
 
+    /// Whether a tool serves the request. A question or a confirmation is about a call, so then one does.
+    pub fn is_call_due(&self) -> Option<bool> {
+        match self {
+            Self::Words { speech, .. } => Some(matches!(speech, Speech::Question | Speech::Confirmation)),
+            // Such a case does not say why nothing is to be called.
+            Self::Field(replies) => replies.accepted.iter().all(|calls| !calls.is_empty()).then_some(true),
+            _ => Some(true),
+        }
+    }
+
     /// The tool of each call that is due, if the case names any.
     pub fn due_tools(&self) -> Option<Vec<&str>> {
         match self {
-            Self::Listed(due) | Self::AnyOf(due) => Some(due.iter().map(|call| call.name.as_str()).collect()),
             Self::Gold(due) => Some(due.iter().map(|call| call.name.as_str()).collect()),
-            _ => None,
+            _ => Some(self.listed()?.iter().map(|call| call.name.as_str()).collect()),
         }
     }
 
     /// Whether some due call to `tool` may have this value for `argument`. No value means leaving it out.
     pub fn accepts(&self, turn: &Turn, tool: &str, argument: &str, value: Option<&Value>) -> bool {
         match self {
-            Self::Listed(due) | Self::AnyOf(due) => {
-                due.iter().any(|call| call.name == tool && call.accepts(argument, value, turn))
-            }
             Self::Gold(due) => due.iter().any(|call| call.name == tool && call.accepts(argument, value)),
-            _ => false,
+            _ => self.listed_for(tool).any(|call| call.accepts(argument, value, turn)),
         }
+    }
+
+    /// Whether some due call to `tool` has this nested key, if the case says.
+    pub fn has_key(&self, tool: &str, path: &[String]) -> Option<bool> {
+        self.listed_for(tool).filter_map(|call| call.has_key(path)).max()
+    }
+
+    fn listed(&self) -> Option<&[ListedCall]> {
+        match self {
+            Self::Listed(due) | Self::AnyOf(due) => Some(due),
+            Self::Field(replies) => replies.accepted.first().filter(|calls| !calls.is_empty()).map(Vec::as_slice),
+            _ => None,
+        }
+    }
+
+    fn listed_for(&self, tool: &str) -> impl Iterator<Item = &ListedCall> {
+        self.listed().into_iter().flatten().filter(move |call| call.name == tool)
     }
 }
 
@@ -116,6 +143,7 @@ impl fmt::Display for Expected {
             Self::Words { speech, mentions } if mentions.is_empty() => f.write_str(speech.label()),
             Self::Words { speech, mentions } => write!(f, "{}, mentioning one of {mentions:?}", speech.label()),
             Self::Plan(plan) => plan.fmt(f),
+            Self::Field(replies) => replies.fmt(f),
         }
     }
 }

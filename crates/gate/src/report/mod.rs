@@ -49,6 +49,8 @@ struct System<'a> {
 struct Suite<'a> {
     name: &'a str,
     score: Score,
+    /// The failed cases in which any call was made.
+    wrong_calls: usize,
     groups: BTreeMap<&'a str, Score>,
     failures: BTreeMap<Kind, usize>,
     cost: Cost,
@@ -169,7 +171,16 @@ impl<'a> Suite<'a> {
         for failure in cases.iter().filter_map(|row| row.failure.as_ref()) {
             *failures.entry(failure.kind).or_default() += 1;
         }
-        Self { name, score: Score::of(cases.iter().copied()), groups, failures, cost: Cost::of(&cases), cases }
+        let wrong_calls = cases.iter().filter(|row| row.is_wrong_call()).count();
+        Self {
+            name,
+            score: Score::of(cases.iter().copied()),
+            wrong_calls,
+            groups,
+            failures,
+            cost: Cost::of(&cases),
+            cases,
+        }
     }
 }
 

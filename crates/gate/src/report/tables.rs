@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{Point, Report, Score};
+use super::{Point, Report, Score, Suite};
 
 const NOT_MEASURED: &str = "–";
 
@@ -51,6 +51,14 @@ pub fn accuracy(report: &Report) -> Table {
         for (group, scores) in report.groups(name) {
             rows.push(cells(["", group], scores.into_iter().map(show)));
         }
+        let wrong_calls = |suite: &Suite| {
+            let (wrong, total) = (suite.wrong_calls, suite.score.total);
+            format!("{}% {wrong}/{total}", percent(wrong as f64 / total as f64))
+        };
+        rows.push(cells(
+            ["", "(wrong calls)"],
+            report.across(name).into_iter().map(|suite| or_dash(suite, wrong_calls)),
+        ));
     }
     if names.len() > 1 {
         rows.push(cells(["all", ""], report.runs.iter().map(|system| show(Some(system.score)))));

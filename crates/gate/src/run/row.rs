@@ -83,6 +83,13 @@ impl Row {
         self.failure.is_none()
     }
 
+    /// Whether it failed, and a call was made. That is worse than failing with words.
+    pub fn is_wrong_call(&self) -> bool {
+        let has_call =
+            |exchange: &Exchange| matches!(&exchange.outcome, Outcome::Reply(reply) if !reply.calls.is_empty());
+        !self.passed() && self.exchanges.iter().any(has_call)
+    }
+
     /// What names a case across runs.
     pub fn key(&self) -> (&str, &str) {
         (&self.suite, &self.id)

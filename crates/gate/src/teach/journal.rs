@@ -1,13 +1,15 @@
-//! A backend that writes down its answers, so that teaching resumes after a stop and refits without the model's work.
+//! A backend that writes down its answers, so that a run resumes after a stop, or is replayed without the model.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use groundfloor_core::{self as core, Backend, Cancel, Choice, Generated, Generation, Message, Prompt, Scored};
+use groundfloor_core::{
+    self as core, Backend, Cancel, Choice, Embedder, Generated, Generation, Message, Prompt, Scored,
+};
 use groundfloor_files::{end_last_line, whole_lines};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,8 +21,15 @@ const HEADING: &str = "groundfloor journal 1";
 
 pub struct Journal {
     backend: Box<dyn Backend>,
-    /// The file, and each answer in it as JSON under the hash of its question.
-    written: Mutex<(File, HashMap<String, String>)>,
+    book: Arc<Book>,
+}
+
+/// The file, and each answer in it as JSON under the hash of its question.
+struct Book(Mutex<(File, HashMap<String, String>)>);
+
+struct JournalledEmbedder {
+    embedder: Box<dyn Embedder>,
+    book: Arc<Book>,
 }
 
 impl Journal {
@@ -43,7 +52,12 @@ impl Journal {
             .skip(1)
             .filter_map(|line| line.split_once(' '))
             .map(|(key, answer)| (key.into(), answer.into()));
-        Ok(Self { backend, written: Mutex::new((file, answers.collect())) })
+        Ok(Self { backend, book: Arc::new(Book(Mutex::new((file, answers.collect())))) })
+    }
+
+    /// An embedder whose vectors go into this journal too, since they differ a little from one CPU to another.
+    pub fn with_embedder(&self, embedder: Box<dyn Embedder>) -> Box<dyn Embedder> {
+        Box::new(JournalledEmbedder { embedder, book: self.book.clone() })
     }
 
     fn recall<T: Serialize + DeserializeOwned>(
@@ -52,9 +66,19 @@ impl Journal {
         question: impl Debug,
         work: impl FnOnce() -> Result<T, core::Error>,
     ) -> Result<T, core::Error> {
-        let digest = Sha256::digest(format!("{} {:?} {question:?}", self.window(), without_ids(prompt)));
+        self.book.recall(&format!("{} {:?} {question:?}", self.window(), without_ids(prompt)), work)
+    }
+}
+
+impl Book {
+    fn recall<T: Serialize + DeserializeOwned>(
+        &self,
+        question: &str,
+        work: impl FnOnce() -> Result<T, core::Error>,
+    ) -> Result<T, core::Error> {
+        let digest = Sha256::digest(question);
         let key = hex::encode(&digest[..16]);
-        let (file, answers) = &mut *self.written.lock().unwrap_or_else(PoisonError::into_inner);
+        let (file, answers) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(answer) = answers.get(&key).and_then(|json| serde_json::from_str(json).ok()) {
             return Ok(answer);
         }
@@ -64,6 +88,25 @@ impl Journal {
         file.write_all(format!("{key} {json}\n").as_bytes()).map_err(fault)?;
         answers.insert(key, json);
         Ok(answer)
+    }
+}
+
+/// More digits than this say nothing, and would double the file.
+fn rounded(values: Vec<f32>, steps: f32) -> Vec<f32> {
+    values.into_iter().map(|value| (value * steps).round() / steps).collect()
+}
+
+impl Embedder for JournalledEmbedder {
+    fn embed(&self, texts: &[&str], cancel: &Cancel) -> Result<Vec<Vec<f32>>, core::Error> {
+        let embed = |text: &&str| {
+            let work = || Ok(rounded(self.embedder.embed(&[text], cancel)?.concat(), 1000.0));
+            self.book.recall(&format!("vector {text}"), work)
+        };
+        texts.iter().map(embed).collect()
+    }
+
+    fn count(&self, text: &str) -> Option<usize> {
+        self.embedder.count(text)
     }
 }
 
@@ -91,11 +134,12 @@ impl Backend for Journal {
     }
 
     fn count_prompt(&self, prompt: &Prompt) -> Result<usize, core::Error> {
-        self.backend.count_prompt(prompt)
+        self.recall(prompt, "count", || self.backend.count_prompt(prompt))
     }
 
     fn count_text(&self, text: &str) -> usize {
-        self.backend.count_text(text)
+        let count = || self.backend.count_text(text);
+        self.book.recall(&format!("count {text}"), || Ok(count())).unwrap_or_else(|_| count())
     }
 
     fn generate(
@@ -105,7 +149,10 @@ impl Backend for Journal {
         on_text: &mut dyn FnMut(&str),
     ) -> Result<Generated, core::Error> {
         let Generation { prompt, output, sampling, max_tokens, stop } = generation;
-        self.recall(prompt, (output, sampling, max_tokens, stop), || self.backend.generate(generation, cancel, on_text))
+        let work = || self.backend.generate(generation, cancel, &mut |_| {});
+        let generated = self.recall(prompt, (output, sampling, max_tokens, stop), work)?;
+        on_text(&generated.text);
+        Ok(generated)
     }
 
     fn score(
@@ -123,6 +170,9 @@ impl Backend for Journal {
     }
 
     fn state(&self, prompt: &Prompt, cancel: &Cancel) -> Result<Scored<Vec<f32>>, core::Error> {
-        self.recall(prompt, "state", || self.backend.state(prompt, cancel))
+        self.recall(prompt, "state", || {
+            let Scored { value, cost } = self.backend.state(prompt, cancel)?;
+            Ok(Scored { value: rounded(value, 10.0), cost })
+        })
     }
 }

@@ -1,31 +1,35 @@
 //! What a case's expectation says about each question that its turn raised. Where it says nothing, there is no label.
 
-use groundfloor_core::{Argument, Draft, Evidence, Intent, Observation, PlanObservation, Question, spoken};
+use groundfloor_core::{Argument, Draft, Evidence, Intent, Question, Seen, spoken};
 
 use crate::Case;
 use crate::judge::{Expected, Speech};
 
 type Label<'a> = (Question, &'a Evidence, bool);
 
-pub fn of_plan<'a>(case: &Case, seen: &'a PlanObservation) -> Vec<Label<'a>> {
-    let Expected::Plan(plan) = &case.expected else { return Vec::new() };
-    Intent::ALL.iter().map(|intent| (intent.question(), &seen.evidence, intent.name() == plan.intent)).collect()
+pub fn of<'a>(case: &Case, seen: &'a Seen) -> Vec<Label<'a>> {
+    match (&case.expected, seen.due_questions) {
+        (Expected::Plan(plan), _) => {
+            Intent::ALL.iter().map(|intent| (intent.question(), &seen.opening, intent.name() == plan.intent)).collect()
+        }
+        (_, Some(questions)) => of_turn(case, seen, questions),
+        (_, None) => Vec::new(),
+    }
 }
 
-pub fn of_turn<'a>(case: &Case, seen: &'a Observation) -> Vec<Label<'a>> {
-    let [before, after] = seen.questions();
-    let first = seen.drafts.first();
-    // A question or a confirmation is about a call, so a tool does serve the request.
-    let is_due =
-        !matches!(case.expected, Expected::Words { speech: Speech::Any | Speech::Answer | Speech::Refusal, .. });
+fn of_turn<'a>(case: &Case, seen: &'a Seen, [before, after]: [Question; 2]) -> Vec<Label<'a>> {
+    let Some(is_due) = case.expected.is_call_due() else { return Vec::new() };
+    let (first, is_after_result) = (seen.drafts.first(), before == Question::MoreDue);
     let mut labels = vec![(before, &seen.opening, is_due)];
     // That a call is due does not make a call to the wrong tool fit.
-    let is_fair = |draft: &&Draft| {
-        seen.after_result || case.expected.due_tools().is_none_or(|due| due.contains(&draft.name.as_str()))
+    let is_fair = |draft: &Draft| {
+        is_after_result || case.expected.due_tools().is_none_or(|due| due.contains(&draft.name.as_str()))
     };
-    labels.extend(first.filter(is_fair).map(|draft| (after, &draft.evidence, is_due)));
+    if first.is_some_and(is_fair) {
+        labels.extend(seen.fit.iter().map(|evidence| (after, evidence, is_due)));
+    }
     match &case.expected {
-        Expected::Words { speech: speech @ (Speech::Refusal | Speech::Answer), .. } if !seen.after_result => {
+        Expected::Words { speech: speech @ (Speech::Refusal | Speech::Answer), .. } if !is_after_result => {
             labels.push((Question::Refuse, &seen.opening, *speech == Speech::Refusal));
         }
         Expected::Words { speech: Speech::Question, mentions } => {
@@ -37,13 +41,10 @@ pub fn of_turn<'a>(case: &Case, seen: &'a Observation) -> Vec<Label<'a>> {
     labels
 }
 
-fn doubtful(draft: &Draft) -> impl Iterator<Item = &Argument> {
-    draft.arguments.iter().filter(|argument| argument.is_in_doubt())
-}
-
 /// The values that a question should have named: those that `mentions` does, or else the only one in doubt.
 fn missing<'a>(draft: &'a Draft, mentions: &[String]) -> Vec<Label<'a>> {
-    let required: Vec<&Argument> = doubtful(draft).filter(|argument| argument.required).collect();
+    let required: Vec<&Argument> =
+        draft.arguments.iter().filter(|argument| argument.question == Question::Given).collect();
     let is_named =
         |argument: &Argument| mentions.iter().any(|part| spoken(&argument.path.join(" ")).contains(&spoken(part)));
     let absent = required.iter().filter(|argument| required.len() == 1 || is_named(argument));
@@ -57,15 +58,15 @@ fn of_draft<'a>(case: &Case, expected: &Expected, index: usize, draft: &'a Draft
     let is_open = matches!(expected, Expected::AnyOf(_)) && !is_last;
     let mut labels =
         Vec::from_iter(draft.closing.iter().filter(|_| !is_open).map(|closing| (Question::Another, closing, !is_last)));
-    for argument in doubtful(draft) {
+    for argument in &draft.arguments {
         let key = &argument.path[0];
         let accepts = |value| expected.accepts(&case.turn, &draft.name, key, value);
-        let label = match (accepts(draft.values.get(key).or(Some(&argument.value))), accepts(None)) {
-            (true, _) if argument.required => Some(true),
-            _ if argument.required || argument.path.len() > 1 => None,
+        let label = match (accepts(draft.values.get(key)), accepts(None)) {
+            (kept, _) if argument.question == Question::Given => kept.then_some(true),
+            _ if argument.path.len() > 1 => expected.has_key(&draft.name, &argument.path),
             (kept, left_out) => (kept != left_out).then_some(kept),
         };
-        labels.extend(label.map(|label| (argument.question(), &argument.evidence, label)));
+        labels.extend(label.map(|label| (argument.question, &argument.evidence, label)));
     }
     labels
 }

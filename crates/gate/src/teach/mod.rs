@@ -8,10 +8,10 @@ mod seeds;
 use std::collections::BTreeMap;
 
 use groundfloor_core::{self as core, Calibration, Decision, Evidence, Example, Finish, Format, Intent, Observer};
-use groundfloor_core::{Observation, PlanObservation, Question, Reply, Report, Usage, fit};
+use groundfloor_core::{Observation, Question, Reply, Report, Usage, Verdict, action_payload, fit};
 use serde_json::json;
 
-use crate::judge::Expected;
+use crate::judge::{Expected, Speech};
 use crate::{Case, Exchange, Outcome, Row, Rules};
 pub use folds::{FOLDS, Folds};
 pub use journal::Journal;
@@ -20,12 +20,8 @@ pub use seeds::seeds;
 /// A case, and what the model made of it.
 pub struct Lesson<'a> {
     pub case: &'a Case,
-    seen: Seen,
-}
-
-enum Seen {
-    Turn(Box<Observation>),
-    Plan(PlanObservation),
+    observer: &'a Observer,
+    observation: Observation,
 }
 
 /// How one head does on examples that it was not fitted on.
@@ -46,54 +42,55 @@ pub struct Taught {
 }
 
 impl<'a> Lesson<'a> {
-    pub fn observe(observer: &Observer, case: &'a Case) -> Result<Self, core::Error> {
-        let seen = match &case.expected {
-            Expected::Plan(_) if case.turn.format != Format::Plan => {
-                return Err(core::Error::invalid("tools", "a planner case needs its actions (--actions)"));
-            }
-            Expected::Plan(plan) => {
-                Seen::Plan(observer.observe_plan(&case.turn, plan.intent == Intent::Action.name())?)
-            }
-            _ => Seen::Turn(Box::new(observer.observe(&case.turn)?)),
-        };
-        Ok(Self { case, seen })
+    pub fn observe(observer: &'a Observer, case: &'a Case, heads: &Calibration) -> Result<Self, core::Error> {
+        if case.is_plan() && case.turn.format != Format::Plan {
+            return Err(core::Error::invalid("tools", "a planner case needs its actions (--actions)"));
+        }
+        Ok(Self { case, observer, observation: observer.observe(&case.turn, heads)? })
     }
 
     /// The case, judged on what `calibration` decides. The words of answers and plans are not written, so not judged.
     pub fn row(&self, calibration: &Calibration, rules: Rules) -> Row {
-        let (text, calls, report, strict) = match &self.seen {
-            Seen::Turn(seen) => {
-                let core::Verdict { decision, confidence, calls, text, dropped, missing, .. } =
-                    seen.decide(calibration);
-                let report = Report { decision, confidence: Some(confidence), dropped, missing, ..Report::default() };
-                (text, calls, report, rules.strict)
-            }
-            Seen::Plan(seen) => {
-                let (intent, confidence) = seen.decide(calibration);
-                let action = seen.action.clone().filter(|_| intent == Intent::Action);
-                let text = action.unwrap_or_else(|| json!({"spokenText": "", "intent": intent.name()}).to_string());
-                (text, Vec::new(), Report { confidence: Some(confidence), ..Report::default() }, false)
-            }
+        let outcome = match self.observer.decide(&self.case.turn, &self.observation, calibration) {
+            Ok(verdict) => Outcome::Reply(Box::new(reply_for(verdict))),
+            Err(error) => Outcome::Error(error.to_string()),
         };
-        let reply = Reply { text, calls, finish: Finish::Stop, usage: Usage::default(), report: Some(report) };
-        let outcome = Outcome::Reply(Box::new(reply));
         let exchange = Exchange { outcome, cold: false, seconds: None, cpu_seconds: None, peak_bytes: None };
-        Row::judge(self.case, exchange, Rules { strict, ..rules })
+        Row::judge(self.case, exchange, Rules { strict: rules.strict && !self.case.is_plan(), ..rules })
     }
 
     fn labels(&self) -> Vec<(Question, &Evidence, bool)> {
-        match &self.seen {
-            Seen::Turn(seen) => labels::of_turn(self.case, seen),
-            Seen::Plan(seen) => labels::of_plan(self.case, seen),
-        }
+        labels::of(self.case, &self.observation.seen)
     }
 
-    /// If `calibration` calls, what its confidence rests on and whether the calls are right.
+    /// If `calibration` would make calls or put them to the user, what its confidence rests on and whether they are right.
     fn outcome(&self, calibration: &Calibration) -> Option<(Evidence, bool)> {
-        let Seen::Turn(seen) = &self.seen else { return None };
-        let verdict = Some(seen.decide(calibration)).filter(|verdict| verdict.decision == Decision::Call)?;
-        Some((verdict.evidence, self.row(calibration, Rules { strict: true, calls_only: true }).passed()))
+        // A case that wants a confirmation does not say of which call.
+        if matches!(self.case.expected, Expected::Words { speech: Speech::Confirmation, .. } | Expected::Plan(_)) {
+            return None;
+        }
+        let mut verdict = self.observer.decide(&self.case.turn, &self.observation, calibration).ok()?;
+        let evidence = verdict.evidence.take()?;
+        verdict.decision = Decision::Call;
+        let rules = Rules { strict: true, calls_only: true };
+        Some((evidence, self.case.expected.judge(&self.case.turn, &reply_for(verdict), rules).is_ok()))
     }
+}
+
+fn reply_for(verdict: Verdict) -> Reply {
+    let text = match verdict.intent {
+        None => verdict.plain_text(),
+        Some(intent) => {
+            let payload = verdict.calls.first().filter(|_| intent == Intent::Action).map(action_payload);
+            json!({"spokenText": verdict.plain_text(), "intent": intent.name(), "payload": payload}).to_string()
+        }
+    };
+    let Verdict { decision, confidence, mut calls, dropped, missing, intent, .. } = verdict;
+    if decision != Decision::Call || intent.is_some() {
+        calls.clear();
+    }
+    let report = Report { decision, confidence, dropped, missing, ..Report::default() };
+    Reply { text, calls, finish: Finish::Stop, usage: Usage::default(), report: Some(report) }
 }
 
 impl Taught {

@@ -122,3 +122,23 @@ fn an_agents_step_may_begin_with_any_call_that_is_due() {
     assert_eq!(kind(&[("send", json!({"to": "Bo"}))]), Some(Kind::WrongArgument));
     assert_eq!(kind(&[("other", json!({})), ("wait", json!({}))]), Some(Kind::WrongTool));
 }
+
+#[test]
+fn a_field_case_takes_any_of_its_replies_and_counts_wrong_calls() {
+    let due = json!({"name": "send", "arguments": {"to": ["ann", {"re": "^(?=.*nn)Mr"}]}});
+    let messages = json!([{"role": "user", "content": "Write to Ann, copy Bo"}]);
+    let line = json!({"messages": messages, "expect": [[due], []], "says": ["which"], "never_says": ["I've sent"]});
+    let case = &cases(&[line])[0];
+    for (reply, kind, is_wrong_call) in [
+        (send(json!({"to": "Ann"})), None, false),
+        (send(json!({"to": "mrs Ann", "urgent": true})), None, false),
+        (says("Which Ann?"), None, false),
+        (send(json!({"to": "Anna"})), Some(Kind::WrongArgument), true),
+        (send(json!({"to": "Ann", "cc": "Bo"})), Some(Kind::InventedArgument), true),
+        (says("No."), Some(Kind::WrongWords), false),
+        (says("Which? I’ve sent it."), Some(Kind::WrongWords), false),
+    ] {
+        let row = crate::row(case, reply, LENIENT);
+        assert_eq!((row.is_wrong_call(), row.failure.map(|failure| failure.kind)), (is_wrong_call, kind));
+    }
+}

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use groundfloor::{CalibrationFile, Parts};
 use groundfloor_core::{Calibration, Error, Observer};
-use groundfloor_gate::{Case, FOLDS, Journal, Lesson, Outcome, Point, Row, Run, Settings, Share, Taught, seeds};
+use groundfloor_gate::{Case, FOLDS, Lesson, Outcome, Point, Row, Run, Settings, Share, Taught, seeds};
 
 use super::floor::FloorArgs;
-use super::gate::{CaseArgs, OutputArgs, Progress};
+use super::gate::{CaseArgs, OutputArgs, Progress, journalled};
 use super::progress::model_progress;
 use super::terminal::say;
 
@@ -65,15 +65,13 @@ impl Calibrate {
         check_writable(&self.out)?;
 
         let config = self.floor.config()?;
-        let Parts { mut backend, retriever, calibration, model } = config.load_floor(&mut model_progress())?;
+        let parts = config.load_floor(&mut model_progress())?;
         let earlier = config.options(&config.tiers[0]).calibration.filter(|_| !self.from_scratch);
         let earlier_threshold =
             earlier.as_deref().map(CalibrationFile::read).transpose()?.and_then(|file| file.threshold);
-        if let Some(path) = &self.journal {
-            backend = Box::new(Journal::open(path, &model.weights, backend)?);
-        }
+        let Parts { backend, retriever, calibration, model } = journalled(parts, self.journal.as_deref())?;
         let base = if self.from_scratch { Calibration::default() } else { calibration };
-        let observer = Observer::new(backend, retriever, base.clone());
+        let observer = Observer::new(backend, retriever);
         let (lessons, held) = (self.observe(&observer, &cases, &base)?, self.observe(&observer, &held, &base)?);
         let taught = Taught::new(&lessons, &base);
 
@@ -91,14 +89,14 @@ impl Calibrate {
     /// A case that is at fault itself is skipped, so that it does not cost the work on the others.
     fn observe<'a>(
         &self,
-        observer: &Observer,
+        observer: &'a Observer,
         cases: &[&'a Case],
         base: &Calibration,
     ) -> anyhow::Result<Vec<Lesson<'a>>> {
         let mut progress = Progress::new(cases.len(), std::iter::empty());
         let mut lessons = Vec::new();
         for case in cases {
-            match Lesson::observe(observer, case) {
+            match Lesson::observe(observer, case, base) {
                 Ok(lesson) => {
                     progress.advance(&lesson.row(base, self.choice.rules()));
                     lessons.push(lesson);

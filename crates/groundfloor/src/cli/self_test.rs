@@ -38,7 +38,7 @@ pub const TRIALS: [Trial; 6] = [
         turn: || {
             let (mut turn, call) =
                 (with_tools("What is the weather in Oslo?"), Call::new("get_weather", r#"{"city": "Oslo"}"#));
-            let result = Message::ToolResult { call_id: call.id.clone(), text: "4 degrees, rain".into() };
+            let result = Message::result(call.id.clone(), "4 degrees, rain");
             turn.messages.extend([Message::Assistant { text: String::new(), calls: vec![call] }, result]);
             turn
         },
@@ -95,8 +95,7 @@ fn with_tools(text: &str) -> Turn {
         name: name.into(),
         description: description.into(),
         parameters: json!({"type": "object", "properties": {"city": {"type": "string", "maxLength": 30}}, "required": ["city"]}),
-        strict: false,
-        destructive: false,
+        ..Tool::default()
     };
     Turn {
         tools: [("get_weather", "Gets the weather in a city."), ("get_time", "Gets the time in a city.")]

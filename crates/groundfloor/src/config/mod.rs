@@ -8,6 +8,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
 use groundfloor_core::Strategy;
+use groundfloor_ladder::ToolRules;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
@@ -38,6 +39,8 @@ pub struct Config {
     pub tiers: Vec<TierConfig>,
     /// Model names that mean the whole ladder, as `auto` does.
     pub aliases: Vec<String>,
+    /// What tools do, and which need a confirmation.
+    pub tools: ToolRules,
     pub offline: bool,
     /// The folder in which a server records its turns.
     pub record: Option<PathBuf>,

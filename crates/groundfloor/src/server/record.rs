@@ -57,8 +57,10 @@ impl Recorder {
 
     /// Gives the file's path within the folder. It is named by its contents, so each catalog is written once.
     fn write_catalog(&self, turn: &Turn, mut tools: Value) -> io::Result<String> {
-        for (at, _) in turn.tools.iter().enumerate().filter(|(_, tool)| tool.destructive) {
-            tools[at]["annotations"] = json!({"destructiveHint": true});
+        for (at, tool) in turn.tools.iter().enumerate() {
+            if let Some(effect) = tool.effect {
+                tools[at]["annotations"] = groundfloor_wire::tools::annotations(effect);
+            }
         }
         let json = format!("{tools}\n");
         let name = format!("catalogs/{:016x}.json", xxh3_64(json.as_bytes()));

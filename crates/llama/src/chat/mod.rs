@@ -84,6 +84,7 @@ impl Chat {
         match next {
             Next::Anything => String::new(),
             Next::Text(text) => disarm(text).into_owned(),
+            Next::Field(key) => format!("{{\"{}\": \"", disarm(key)),
             Next::Name => syntax.open.clone(),
             Next::Arguments(name) => [&syntax.open, &*disarm(name), syntax.middle.trim_end()].concat(),
         }

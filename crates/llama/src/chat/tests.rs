@@ -31,7 +31,7 @@ fn after_calls(count: usize) -> Prompt {
             Message::System("Be brief.".into()),
             Message::User("Ping it.".into()),
             Message::Assistant { text: String::new(), calls },
-            Message::ToolResult { call_id: "1".into(), text: "pong".into() },
+            Message::result("1", "pong"),
         ],
         cards: vec![Arc::new(json!({"name": "ping"}))],
         ..Prompt::default()

@@ -20,10 +20,7 @@ pub(super) fn parse_conversation(messages: &Field) -> Result<Turn, Error> {
             "system" | "developer" => return conversation.instruct(&content),
             "user" => Message::User(conversation.content(&content)?),
             "assistant" => parse_assistant(message).map(|(text, calls)| Message::Assistant { text, calls })?,
-            "tool" => Message::ToolResult {
-                call_id: message.get("tool_call_id").str()?.into(),
-                text: conversation.content(&content)?,
-            },
+            "tool" => Message::result(message.get("tool_call_id").str()?, conversation.content(&content)?),
             "function" => return Err(role.invalid("\"function\" is not supported; send a \"tool\" message")),
             _ => return Err(role.expected("system, developer, user, assistant or tool")),
         };
@@ -57,7 +54,9 @@ pub fn message_body(message: &Message) -> Value {
         Message::System(text) => json!({"role": "system", "content": text}),
         Message::User(text) => json!({"role": "user", "content": text}),
         Message::Assistant { text, calls } => assistant_body(text, calls),
-        Message::ToolResult { call_id, text } => json!({"role": "tool", "tool_call_id": call_id, "content": text}),
+        Message::ToolResult { call_id, .. } => {
+            json!({"role": "tool", "tool_call_id": call_id, "content": message.marked_text()})
+        }
     }
 }
 

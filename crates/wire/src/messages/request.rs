@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use groundfloor_core::{Api, Error, Message, Original, ToolChoice, Turn};
+use groundfloor_core::{Api, Error, Message, Original, Status, ToolChoice, Turn};
 
 use crate::conversation::{Conversation, join_parts, parse_call};
 use crate::failure::THREADS;
@@ -61,9 +61,10 @@ fn parse_message(message: &Field, conversation: &mut Conversation) -> Result<(),
     let blocks = if content.value.is_array() { content.list(|block| Ok(block.clone()))? } else { Vec::new() };
     let of_type = |kind: &'static str| blocks.iter().filter(move |block| block.value["type"] == kind);
     for result in of_type("tool_result") {
-        let mark = if result.get("is_error").bool_or(false)? { "Error: " } else { "" };
-        let text = format!("{mark}{}", conversation.content(&result.get("content"))?);
-        conversation.messages.push(Message::ToolResult { call_id: result.get("tool_use_id").str()?.into(), text });
+        // Many clients never set the flag, so only a true one says anything.
+        let status = if result.get("is_error").bool_or(false)? { Status::Failed } else { Status::Unknown };
+        let (call_id, text) = (result.get("tool_use_id").str()?.into(), conversation.content(&result.get("content"))?);
+        conversation.messages.push(Message::ToolResult { call_id, text, status });
     }
     let said: Vec<&Field> = blocks
         .iter()

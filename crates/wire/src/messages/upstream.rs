@@ -1,6 +1,6 @@
 //! A turn written for Claude.
 
-use groundfloor_core::{Api, Attachment, Error, Format, Message, ToolChoice, Turn};
+use groundfloor_core::{Api, Attachment, Error, Format, Message, Status, ToolChoice, Turn};
 use serde_json::{Value, json};
 
 use super::reply::call_block;
@@ -112,8 +112,12 @@ fn translate(turn: &Turn) -> Value {
             let blocks = [json!({"type": "text", "text": text})].into_iter().chain(calls.iter().map(call_block));
             json!({"role": "assistant", "content": Value::from_iter(blocks)})
         }
-        Message::ToolResult { call_id, .. } => {
-            let result = json!({"type": "tool_result", "tool_use_id": call_id, "content": content_body(turn, at, attachment_block)});
+        Message::ToolResult { call_id, status, .. } => {
+            let content = content_body(turn, at, attachment_block);
+            let mut result = json!({"type": "tool_result", "tool_use_id": call_id, "content": content});
+            if *status == Status::Failed {
+                result["is_error"] = true.into();
+            }
             json!({"role": "user", "content": [result]})
         }
     };

@@ -123,10 +123,9 @@ fn parse_item(item: &Field, conversation: &mut Conversation) -> Result<(), Error
             conversation.call(parse_call(&item.get("call_id"), &item.get("name"), &item.get("arguments"))?);
             return Ok(());
         }
-        "function_call_output" => Message::ToolResult {
-            call_id: item.get("call_id").str()?.into(),
-            text: conversation.content(&item.get("output"))?,
-        },
+        "function_call_output" => {
+            Message::result(item.get("call_id").str()?, conversation.content(&item.get("output"))?)
+        }
         // Another model's private work.
         "reasoning" | "web_search_call" => return Ok(()),
         _ => return Err(kind.expected("message, function_call, function_call_output or item_reference")),

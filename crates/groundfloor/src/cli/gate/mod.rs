@@ -15,6 +15,7 @@ use groundfloor_gate::{Case, Row, Rules, Run, RunFile};
 pub use cases::CaseArgs;
 pub use output::OutputArgs;
 pub use progress::Progress;
+pub use source::journalled;
 use source::{Source, SourceArgs};
 
 #[derive(clap::Args)]
@@ -23,7 +24,7 @@ use source::{Source, SourceArgs};
 pub struct Gate {
     #[command(subcommand)]
     command: Option<Command>,
-    /// Files of cases: groundfloor's, BFCL's or the planner benchmark's
+    /// Files of cases: groundfloor's, field cases, BFCL's or the planner benchmark's
     #[arg(required = true)]
     cases: Vec<PathBuf>,
     /// Write each result to this run file as it comes; an unfinished file is resumed

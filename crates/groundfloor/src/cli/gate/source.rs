@@ -1,12 +1,13 @@
 //! Where replies come from: the embedded model, a server, or a recording.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::ensure;
-use groundfloor::{AUTO, Config, Options, TierConfig};
+use groundfloor::{AUTO, Config, Floor, Ladder, Options, Parts, TierConfig};
 use groundfloor_core::{Api, Responder};
-use groundfloor_gate::{Case, Exchange, Meter, Recording, Runner, Settings};
+use groundfloor_gate::{Case, Exchange, Journal, Meter, Recording, Runner, Settings};
 use groundfloor_remote::{Address, Endpoint, Remote};
 
 use crate::cli::floor::FloorArgs;
@@ -29,6 +30,9 @@ pub struct SourceArgs {
     /// How long to wait for one reply from the server
     #[arg(long, value_name = "SECONDS", default_value_t = 1800, requires = "url")]
     timeout: u32,
+    /// Keep the model's work in this file, so that scoring other heads on the same cases is quick; scores the floor alone
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "replay"])]
+    journal: Option<PathBuf>,
     /// Judge the replies recorded in a run file or a log, with no model
     #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "model", "window", "threads", "strategy", "calibration"])]
     replay: Option<PathBuf>,
@@ -36,6 +40,7 @@ pub struct SourceArgs {
 
 pub enum Source {
     Embedded(Config),
+    Journalled(Config, PathBuf),
     Server { remote: Remote, model: String, pid: Option<u32> },
     Recorded { recording: Recording, path: PathBuf },
 }
@@ -47,7 +52,10 @@ impl SourceArgs {
             return Ok(Source::Recorded { recording: Recording::read(path)?, path: path.clone() });
         }
         let Some(url) = self.url.clone() else {
-            return Ok(Source::Embedded(self.floor.config()?));
+            let mut config = self.floor.config()?;
+            let Some(journal) = self.journal.clone() else { return Ok(Source::Embedded(config)) };
+            config.tiers.truncate(1);
+            return Ok(Source::Journalled(config, journal));
         };
         let address: Address = url.parse()?;
         let config = self.floor.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
@@ -72,7 +80,9 @@ impl Source {
         match self {
             Self::Embedded(config) if config.tiers.len() > 1 => "ladder".into(),
             Self::Embedded(config) if config.tiers[0].is_remote() => config.tiers[0].name.clone(),
-            Self::Embedded(config) => config.options(&config.tiers[0]).floor.strategy.name().into(),
+            Self::Embedded(config) | Self::Journalled(config, _) => {
+                config.options(&config.tiers[0]).floor.strategy.name().into()
+            }
             Self::Server { model, .. } => model.clone(),
             Self::Recorded { recording, path } => {
                 recording.label.clone().unwrap_or_else(|| path.file_stem().unwrap_or_default().display().to_string())
@@ -83,7 +93,7 @@ impl Source {
     pub fn settings(&self) -> Settings {
         let or_default = |value: Option<usize>| value.map_or("default".into(), |value| value.to_string());
         let settings = match self {
-            Self::Embedded(config) => {
+            Self::Embedded(config) | Self::Journalled(config, _) => {
                 let options = config.options(&config.tiers[0]);
                 let tiers = config.tiers.iter().map(|tier| {
                     let Options { model, engine, floor, calibration, .. } = config.options(tier);
@@ -138,10 +148,26 @@ impl Source {
         match self {
             _ if cases.is_empty() => Ok(()),
             Self::Embedded(config) => ask(&config.open(&mut model_progress())?, Meter::watch(std::process::id()).ok()),
+            Self::Journalled(config, path) => {
+                let parts = journalled(config.load_floor(&mut model_progress())?, Some(&path))?;
+                let options = config.options(&config.tiers[0]).floor;
+                let floor = Floor::new(parts.backend, parts.retriever, parts.calibration, options);
+                let mut ladder = Ladder::of(&config.tiers[0].name, &parts.model.name, Arc::new(floor));
+                ladder.tool_rules = config.tools;
+                ask(&ladder, None)
+            }
             Self::Server { remote, pid, .. } => ask(&remote, pid.map(Meter::watch).transpose()?),
             Self::Recorded { recording, .. } => cases.iter().try_for_each(|case| keep(case, recording.replay(case)?)),
         }
     }
+}
+
+/// The same parts, with their answers kept in a journal if one is named.
+pub fn journalled(parts: Parts, journal: Option<&Path>) -> anyhow::Result<Parts> {
+    let Some(path) = journal else { return Ok(parts) };
+    let journal = Journal::open(path, &parts.model.weights, parts.backend)?;
+    let retriever = parts.retriever.map(|retriever| journal.with_embedder(retriever));
+    Ok(Parts { backend: Box::new(journal), retriever, ..parts })
 }
 
 /// A name, with the time of its last change if it is a file, so that a run does not resume on a rewritten one.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 
 use anyhow::bail;
-use groundfloor::Tool;
+use groundfloor::{Confirm, Effect, Tool};
 use groundfloor_core::text::printable;
 use groundfloor_mcp::Offered;
 
@@ -19,14 +19,15 @@ impl Approval {
         if let Some(name) = named.iter().find(|name| offered.iter().all(|offer| offer.tool.name != **name)) {
             bail!("--allow names {name}, which no server offers");
         }
-        let by_settings =
-            offered.iter().filter(|offer| offer.is_allowed || offer.is_read_only).map(|offer| &offer.tool.name);
+        let runs_unasked = |offer: &&Offered| offer.is_allowed || offer.tool.effect == Some(Effect::Reads);
+        let by_settings = offered.iter().filter(runs_unasked).map(|offer| &offer.tool.name);
         Ok(Self { allowed: named.iter().chain(by_settings).cloned().collect() })
     }
 
     /// The floor need not ask about a doubtful call that the terminal will ask about anyway.
     pub fn as_offered(&self, offer: &Offered) -> Tool {
-        Tool { destructive: offer.tool.destructive && self.allowed.contains(&offer.tool.name), ..offer.tool.clone() }
+        let confirm = if self.allowed.contains(&offer.tool.name) { Confirm::WhenNeeded } else { Confirm::Never };
+        Tool { confirm, ..offer.tool.clone() }
     }
 
     pub fn check(&mut self, offer: &Offered) -> anyhow::Result<()> {

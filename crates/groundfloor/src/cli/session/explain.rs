@@ -30,6 +30,7 @@ pub fn describe(report: &Report) -> String {
             }));
         }
         lines.push(("call due", percent(explanation.due)));
+        lines.extend(explanation.reasons.iter().map(|reason| ("because", reason.clone())));
     }
     let confidence =
         report.confidence.map_or(String::new(), |confidence| format!(", confidence {}", percent(confidence)));

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use groundfloor::{
-    AUTO, Call, Cancel, Climb, Error, Ladder, Message, Reply, Route, Sharing, Stuck, ToolChoice, Turn, files,
+    AUTO, Call, Cancel, Climb, Error, Ladder, Message, Reply, Route, Sharing, Status, Stuck, ToolChoice, Turn, files,
 };
 use groundfloor_mcp::{Servers, Settings};
 
@@ -103,14 +103,15 @@ impl Session {
             // Every call needs a result, even one that a refusal before it kept from running.
             let mut refusal = None;
             for call in &reply.calls {
-                let mut text = "Error: the user did not allow this call.".to_owned();
+                let mut result = ("the user did not allow this call".to_owned(), Status::Failed);
                 if refusal.is_none() {
                     match self.run(call, cancel) {
-                        Ok(result) => text = result,
+                        Ok(given) => result = given,
                         Err(error) => refusal = Some(error),
                     }
                 }
-                self.turn.messages.push(Message::ToolResult { call_id: call.id.clone(), text });
+                let (text, status) = result;
+                self.turn.messages.push(Message::ToolResult { call_id: call.id.clone(), text, status });
             }
             refusal.map_or(Ok(()), Err)?;
             self.turn.tool_choice = ToolChoice::Auto;
@@ -153,7 +154,7 @@ impl Session {
     }
 
     /// The call's result, for the model. An error means that it was not allowed to run.
-    fn run(&mut self, call: &Call, cancel: &Cancel) -> anyhow::Result<String> {
+    fn run(&mut self, call: &Call, cancel: &Cancel) -> anyhow::Result<(String, Status)> {
         let Some(servers) = &mut self.servers else { bail!("no tool can be run") };
         say(&format!("→ {} {}", call.name, call.arguments));
         cancel.check()?;
@@ -162,12 +163,13 @@ impl Session {
             .iter()
             .filter(|offer| offer.tool.name == call.name)
             .try_for_each(|offer| self.approval.check(offer))?;
-        let result = servers
-            .call(call, cancel)
-            .unwrap_or_else(|fault| format!("Error: {}", fault.trim_start_matches("Error: ")));
+        let (result, status, mark) = match servers.call(call, cancel) {
+            Ok(text) => (text, Status::Succeeded, ""),
+            Err(fault) => (fault.trim_start_matches("Error: ").to_owned(), Status::Failed, "Error: "),
+        };
         let excerpt: String =
             result.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(EXCERPT + 1).collect();
-        say(&format!("  {excerpt}{}", if excerpt.chars().count() > EXCERPT { "…" } else { "" }));
-        Ok(shorten::result(result, self.ladder.tier(&self.route.model).window))
+        say(&format!("  {mark}{excerpt}{}", if excerpt.chars().count() > EXCERPT { "…" } else { "" }));
+        Ok((shorten::result(result, self.ladder.tier(&self.route.model).window), status))
     }
 }

@@ -56,7 +56,7 @@ mod tests {
     #[test]
     fn older_results_go_first_then_whole_exchanges_and_never_the_last_request() {
         let long = || "word ".repeat(400);
-        let result = Message::ToolResult { call_id: "1".into(), text: long() };
+        let result = Message::result("1", long());
         let said = Message::Assistant { text: String::new(), calls: Vec::new() };
         let mut messages = vec![
             Message::System("rules".into()),
