@@ -83,7 +83,8 @@ fn a_grounded_call_takes_a_new_session_and_a_schema_of_the_dialect_at_each_step(
         description: name.into(),
         parameters: parameters.clone(),
         strict: true,
-        destructive: false,
+        effect: Some(Effect::Reads),
+        ..Tool::default()
     };
     let turn = Turn {
         tools: vec![tool("weather"), tool("time")],
